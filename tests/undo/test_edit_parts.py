@@ -69,6 +69,17 @@ def test_a_line_is_added_once_and_taken_back(lines, newline):
     assert part.put(edited, None) == text
 
 
+@seeded
+@given(st.lists(st.sampled_from("abcd")), st.dictionaries(st.sampled_from("abcdef"), st.booleans()))
+def test_many_lines_are_put_at_once(lines, wanted):
+    expected = [*lines, *(line for line in wanted if wanted[line] and line not in lines)]
+    for line in (line for line in wanted if not wanted[line] and line in lines):
+        expected.remove(line)
+    values = {Line(line_selector(line)): line if wanted[line] else None for line in wanted}
+    edited = Line.put_all("".join(f"{line}\n" for line in lines), values)
+    assert edited == "".join(f"{line}\n" for line in expected)
+
+
 def test_a_new_key_follows_the_style_of_its_file():
     assert json_text.put('{\r\n\t"a": 1\r\n}', ["b", "c"], "2") == (
         '{\r\n\t"a": 1,\r\n\t"b": {\r\n\t\t"c": 2\r\n\t}\r\n}'
@@ -84,6 +95,25 @@ def test_an_ambiguous_key_names_its_line(text, told):
         json_text.get(text, ["a", "b"])
 
 
+@pytest.mark.parametrize(
+    ("text", "told"),
+    [
+        ('{"a": 1,\n}', "comma"),
+        ('{\n// why\n"a": 1}', "line 2, column 1: JSON has no comments"),
+        ('{"a":\xa01}', "no-break space"),
+        ("\xa0", "no-break space"),
+        ("{\u201ca\u201d: 1}", "straight double quotes"),
+        ("{}".encode("utf-16-le").decode(), "UTF-16"),
+        ('{"a": ' + "[" * 100_000, "nested too deeply"),
+        ("[]", "not an object"),
+    ],
+    ids=range(8),
+)
+def test_json_that_cannot_be_edited_names_its_cause(text, told):
+    with pytest.raises(HostundoError, match=told):
+        JsonValue("/a").check(text)
+
+
 def test_shared_files_as_people_save_them(bare):
     mark = b"\xef\xbb\xbf"
     files = {
@@ -94,8 +124,11 @@ def test_shared_files_as_people_save_them(bare):
     for path, (data, _) in files.items():
         bare.write(path, data)
     bare.write("/etc/wide.txt", "had\n".encode("utf-16"))
+    bare.run("truncate -s 17M /etc/huge")
     engine = Direct(bare)
-    assert "UTF-16" in str(engine.blockers("edits: {/etc/wide.txt: {lines: [x]}}")["not-text"])
+    blockers = engine.blockers("edits: {/etc/wide.txt: {lines: [x]}, /etc/huge: {lines: [x]}}")
+    assert "UTF-16" in blockers["not-text"]["message"]
+    assert "16,777,216" in blockers["too-large"]["message"]
 
     def read(path):
         return bytes.fromhex(bare.run(f"od -An -v -tx1 {path}").stdout)
@@ -110,3 +143,35 @@ def test_shared_files_as_people_save_them(bare):
         assert read(path) != data == read(path).replace(added, b"")
     engine.ask("reset", strict=True)
     assert [read(path) for path in files] == [data for data, _ in files.values()]
+
+
+def test_a_link_in_the_place_of_a_shared_file_stays_and_blocks_no_undo(bare):
+    bare.run("""
+        cd /etc; echo first | tee moved masked guests > folder
+        echo '{"k": 0}' | tee moved.json > other.json; echo '{"k": 2}' > /srv/theirs.json
+    """)
+    moved = "edits:\n  /etc/moved: {lines: [ours]}\n  /etc/moved.json: {json: {k: 1}}\n"
+    spec = moved + "  /etc/other.json: {json: {k: 1}}\n"
+    spec += "".join(
+        f"  /etc/{name}: {{lines: [ours]}}\n" for name in ("masked", "guests", "folder")
+    )
+    engine = Direct(bare)
+    engine.apply(spec)
+    bare.run("""
+        cd /etc; mv moved moved.json guests /srv; ln -s /srv/moved /srv/moved.json /srv/guests .
+        echo later >> moved; chown -h guest guests
+        ln -sf /srv/theirs.json other.json; ln -sf /dev/null masked; rm folder; mkdir folder
+    """)
+    blockers = engine.apply(spec, "blocked")["blockers"]
+    assert [found["message"] for found in blockers] == [
+        "/etc/masked is a link, not a file",
+        "/etc/guests is a link, not a file",
+        "/etc/folder is a directory, not a file",
+    ]
+    assert len(engine.apply(moved)["notes"]) == 4
+    assert bare.read("/etc/moved") == "first\nours\nlater\n"
+    engine.ask("reset")
+    assert bare.run("cd /etc; cat moved moved.json other.json guests").stdout == (
+        'first\nlater\n{"k": 0}\n{"k": 2}\nfirst\nours\n'
+    )
+    bare.run("cd /etc; readlink moved moved.json other.json guests masked && test -d folder")

@@ -8,7 +8,8 @@ from __future__ import annotations
 
 import json
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from functools import lru_cache
 
 from hostundo.undo.contents import digest
 from hostundo.undo.edits import json_text
@@ -25,12 +26,21 @@ class Part:
 
     def check(self, text: str) -> None:
         """Raise if the text is not of a form that this can edit."""
+        if "\0" in text:
+            message = "it is not plain text (it may be UTF-16), so it cannot be edited"
+            raise HostundoError(message, code="not-text", fix="save it as UTF-8")
 
     def get(self, text: str) -> str | None:
         raise NotImplementedError
 
     def put(self, text: str, value: str | None) -> str:
         raise NotImplementedError
+
+    @classmethod
+    def put_all(cls, text: str, values: Mapping[Part, str | None]) -> str:
+        for part, value in values.items():
+            text = part.put(text, value)
+        return text
 
     def meaning(self, value: str) -> str:
         """The same for any two ways of writing one value."""
@@ -44,33 +54,34 @@ class Part:
 
 
 class Line(Part):
-    def check(self, text: str) -> None:
-        if "\0" in text:
-            raise HostundoError(
-                "it is not plain text (it may be UTF-16), so lines cannot be added to it",
-                code="not-text",
-                fix="save it as UTF-8",
-            )
+    def get(self, text: str) -> str | None:
+        return _by_selector(text).get(self.selector)
+
+    def put(self, text: str, value: str | None) -> str:
+        return self.put_all(text, {self: value})
+
+    @classmethod
+    def put_all(cls, text: str, values: Mapping[Part, str | None]) -> str:
+        """In one pass over the text. Of a line that stands twice, only the first goes."""
+        going = {part.get(text) for part, value in values.items() if value is None}
+        added = [value for part, value in values.items() if value and part.get(text) is None]
+        kept = []
+        for line in lines_of(text):
+            if (bare := line.rstrip("\r\n")) in going:
+                going.remove(bare)
+            else:
+                kept.append(line)
+        text = "".join(kept)
+        newline = "\r\n" if text[: text.rfind("\n") + 1].endswith("\r\n") else "\n"
+        unended = added and text and not text.endswith("\n")
+        return text + (newline if unended else "") + "".join(line + newline for line in added)
+
+
+class Comment(Part):
+    """Our mark on a line of someone else's, selected as that line reads without it."""
 
     def _is_mine(self, line: str) -> bool:
         return line_selector(line.rstrip("\r\n")) == self.selector
-
-    def get(self, text: str) -> str | None:
-        return next((line.rstrip("\r\n") for line in lines_of(text) if self._is_mine(line)), None)
-
-    def put(self, text: str, value: str | None) -> str:
-        if value is None:
-            lines = lines_of(text)
-            first = next((n for n, line in enumerate(lines) if self._is_mine(line)), None)
-            return "".join(line for n, line in enumerate(lines) if n != first)
-        if self.get(text) is not None:
-            return text
-        newline = "\r\n" if text[: text.rfind("\n") + 1].endswith("\r\n") else "\n"
-        return text + (newline if text and not text.endswith("\n") else "") + value + newline
-
-
-class Comment(Line):
-    """Our mark on a line of someone else's, selected as that line reads without it."""
 
     def _is_marked(self, line: str) -> bool:
         return uncommented(line) != line and self._is_mine(uncommented(line))
@@ -79,7 +90,8 @@ class Comment(Line):
         marked = next(
             (line.rstrip("\r\n") for line in lines_of(text) if self._is_marked(line)), None
         )
-        return marked and (super().get(text) or marked)  # a live copy beside it defeats the mark
+        # A live copy beside it defeats the mark.
+        return marked and _by_selector(text).get(self.selector, marked)
 
     def put(self, text: str, value: str | None) -> str:
         lines = lines_of(text)
@@ -99,6 +111,7 @@ class JsonValue(Part):
         self.label = ".".join(self.keys)
 
     def check(self, text: str) -> None:
+        super().check(text)
         json_text.check(text)
 
     def get(self, text: str) -> str | None:
@@ -162,6 +175,12 @@ def clashing(names: Iterable[str]) -> set[str]:
 
 def lines_of(text: str) -> list[str]:
     return re.findall(r"[^\n]*\n|[^\n]+", text)
+
+
+@lru_cache(maxsize=4)  # every part of a file asks about the same text
+def _by_selector(text: str) -> dict[str, str]:
+    lines = {line.rstrip("\r\n") for line in set(lines_of(text))}
+    return {line_selector(line): line for line in lines}
 
 
 def line_selector(line: str) -> str:

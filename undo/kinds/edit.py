@@ -6,60 +6,57 @@ back its exact bytes and time, or removes it, when the last part goes and nobody
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import NamedTuple
+from functools import cached_property
+from itertools import groupby
 
 from hostundo.undo import rescue
 from hostundo.undo.contents import digest
 from hostundo.undo.edits.json_text import MAKE_OBJECT, NotAnObjectError
-from hostundo.undo.edits.parts import JsonObject, Part, clashing, split_id
+from hostundo.undo.edits.parts import JsonObject, Line, Part, clashing, split_id
+from hostundo.undo.edits.shared_file import SharedFile
 from hostundo.undo.errors import EXPECTED, HostundoError
 from hostundo.undo.files.folders import follow_links
 from hostundo.undo.files.kind import CHANGE_OVER, FileKind
-from hostundo.undo.files.reading import file_chunks, read_path, same_path
+from hostundo.undo.files.reading import file_chunks, same_path
 from hostundo.undo.files.writing import Write
+from hostundo.undo.host import Host
 from hostundo.undo.kind import Description
 from hostundo.undo.programs import decode, encode
 from hostundo.undo.resource import Entry, Key, Report, State, Step
 
-SIZE_LIMIT = 16 << 20
-_MARK = b"\xef\xbb\xbf"
 _AN_OBJECT = digest(b"{}")
 _NEW_FILE: State = {"type": "file", "mode": "0644", "owner": 0, "group": 0}
-
-
-class Shared(NamedTuple):
-    state: State
-    mark: bytes  # the byte-order mark, if it has one
-    text: str
 
 
 class Edit(FileKind):
     """Wanted: `content`, the hash of the part's text. A state adds `written`, its own spelling."""
 
+    def __init__(self, host: Host) -> None:
+        super().__init__(host)
+        self._files: dict[str, SharedFile] = {}  # as last read, by the path in their ids
+        self._rescued: set[tuple[str, str]] = set()
+
     def identify(self, name: str) -> str:
         path = self.file(name)
-        return follow_links(path) + name[len(path) :]
+        return follow_links(path, but=self._edited_files) + name[len(path) :]
+
+    @cached_property
+    def _edited_files(self) -> set[str]:
+        """Each keeps its id, and so its original, if a link takes its place."""
+        return {key.id for key in self.host.ledger.entries if key.kind == "edit"}
 
     def file(self, name: str) -> str:
         return split_id(name)[0]
 
-    def _open(self, path: str) -> Shared:
-        state = read_path(path, limit=SIZE_LIMIT)
-        if state["type"] not in ("file", "absent"):
-            raise HostundoError(f"{path} is a {state['type']}, not a file", code="not-a-file")
-        data = b"".join(file_chunks(path)) if state["type"] == "file" else b""
-        self.host.contents.hold(data)
-        return Shared(state, *_split_mark(data))
-
     def read_all(self, names: Sequence[str]) -> Mapping[str, State | Exception]:
-        files: dict[str, Shared] = {}
+        files: dict[str, SharedFile] = {}
         states: dict[str, State | Exception] = {}
         for name in names:
             path, part = split_id(name)
             try:
-                shared = files[path] = files.get(path) or self._open(path)
+                shared = files.get(path) or SharedFile.on_host(path, self.host.contents)
+                files[path] = self._files[path] = shared
                 states[name] = self._part_state(part, shared.text) if part else shared.state
             except EXPECTED as error:
                 states[name] = error
@@ -83,8 +80,18 @@ class Edit(FileKind):
 
     def restore(self, step: Step, recorded: State) -> State:
         found, left = step.found, step.entry.left or {}
+        path, part = split_id(step.id)
+        shared = self._files[path]
+        if shared.is_replaced or shared.path != path:
+            # Through a link, only what is still exactly ours is taken back.
+            if part is None:
+                what = shared.state["type"] if shared.path == path else "link"
+                step.leave(f"others have put a {what} in its place, and that stays")
+            elif shared.is_replaced or found["content"] != left.get("content"):
+                step.leave("")
+            return recorded
         ours = (None, _AN_OBJECT, recorded.get("content"), left.get("content"))
-        replaced = isinstance(split_id(step.id)[1], JsonObject) and found["content"] not in ours
+        replaced = isinstance(part, JsonObject) and found["content"] not in ours
         if replaced or ("obstacle" in found and recorded["content"]):
             step.leave("others have put a value in the place of an object, and it stays")
         return recorded
@@ -123,7 +130,7 @@ class Edit(FileKind):
             for key, entry in entries.items()
             if key.kind == "edit" and self.file(key.id) == path and entry.original is not None
         ]
-        shared = Shared(state, *_split_mark(self.host.contents.read(state["content"])))
+        shared = SharedFile.saved(path, state, self.host.contents)
         bare = self._edited(shared, [step for step in steps if step.id != path])
         for whole in (step for step in steps if step.id == path):
             bare = self._whole(whole, shared, bare)
@@ -139,14 +146,17 @@ class Edit(FileKind):
             if part and step.wanted is not None:
                 self._check_wanted(step, part, clashes)
             if step.differs:
-                self.check_writable(step, path)
+                self.check_writable(step, self._files[path].path)
                 if part and step.target["content"]:
                     self.need(step, step.target.get("written") or step.target["content"])
 
     def _check_wanted(self, step: Step, part: Part, clashes: set[str]) -> None:
         whole = Key("path", self.file(step.id))
         managed = whole in self.host.steps or whole in self.host.ledger.entries
-        if managed and not self._is_recorded(whole.id):
+        if (shared := self._files[whole.id]).is_replaced:
+            message = f"{shared.path} is a {shared.state['type']}, not a file"
+            step.block(message, "not-a-file", "put the file back, or name its real path")
+        elif managed and not self._is_recorded(whole.id):
             step.block("the file is managed both whole and by edits", "conflict", CHANGE_OVER)
         elif step.id in clashes:
             message = f"{part.label} is managed both as one value and key by key"
@@ -167,7 +177,12 @@ class Edit(FileKind):
         nothing = (None, _AN_OBJECT if isinstance(part, JsonObject) else None)
         if part is None or step.found["content"] in nothing:
             return None
-        return rescue.keep_chunks(path, file_chunks(path))
+        shared = self._files[path]
+        if (version := (path, shared.state["content"])) in self._rescued:
+            return None  # with another of its parts
+        place = rescue.keep_chunks(shared.path, file_chunks(shared.path))
+        self._rescued.add(version)
+        return place
 
     def writes(self, steps: Sequence[Step]) -> Iterator[Write]:
         by_file: dict[str, list[Step]] = {}
@@ -180,27 +195,22 @@ class Edit(FileKind):
                 continue
             parts = [step for step in group if step.id != path]
             with (parts or group)[0].trying():
-                shared = self._open(path)
+                shared = SharedFile.on_host(path, self.host.contents)
+                if shared.is_replaced or shared.path != self._files[path].path:
+                    raise HostundoError("it was replaced after it was read", fix="try again")
                 target = self._edited(shared, parts)
                 for whole in (step for step in group if step.id == path):
                     target = self._whole(whole, shared, target)
-                yield Write(path, shared.state, target, (parts or group)[0])
+                yield Write(shared.path, shared.state, target, (parts or group)[0])
 
-    def _edited(self, shared: Shared, steps: Sequence[Step]) -> State:
+    def _edited(self, shared: SharedFile, steps: Sequence[Step]) -> State:
         text = shared.text
         # Removals go first, and inner ones before the objects that hold them.
         removals = sorted((s for s in steps if not s.target["content"]), key=_depth, reverse=True)
-        for step in [*removals, *(step for step in steps if step.target["content"])]:
-            with step.trying():
-                part = split_id(step.id)[1]
-                assert part
-                if not self.same(self._part_state(part, text), step.target):
-                    content = step.target.get("written") or step.target["content"]
-                    text = part.put(text, content and decode(self.host.contents.read(content)))
-                if step.undo and (isinstance(part, JsonObject) or not step.target["content"]):
-                    remains = self._part_state(part, text)["content"]
-                    if remains not in (None, step.target["content"]):
-                        step.leave("")  # others have filled the object, or added the same line
+        in_order = [*removals, *(step for step in steps if step.target["content"])]
+        # Lines do not depend on each other, so go together. Any other part goes alone.
+        for _, batch in groupby(in_order, key=lambda step: isinstance(_part(step), Line) or step):
+            text = self._put(text, {step: _part(step) for step in batch})
         if text == shared.text:
             return shared.state
         data = shared.mark + encode(text)
@@ -209,33 +219,46 @@ class Edit(FileKind):
         file = {"type": "file", "content": self.host.contents.hold(data), "size": len(data)}
         return {**kept, **file}
 
+    def _put(self, text: str, parts: Mapping[Step, Part]) -> str:
+        values: dict[Part, str | None] = {}
+        for step, part in parts.items():
+            with step.trying():
+                if not self.same(self._part_state(part, text), step.target):
+                    content = step.target.get("written") or step.target["content"]
+                    values[part] = content and decode(self.host.contents.read(content))
+        with step.trying():
+            text = part.put_all(text, values)
+        for step, part in parts.items():
+            emptied = isinstance(part, JsonObject) or not step.target["content"]
+            if step.undo and emptied and not step.leftovers:
+                remains = self._part_state(part, text)["content"]
+                if remains not in (None, step.target["content"]):
+                    step.leave("")  # others have filled the object, or added the same line
+        return text
+
     def _last_seen(self, path: str, found: State) -> State:
         """A file that someone has deleted is made again no more open than it was."""
         entry = self.host.ledger.entries.get(Key("edit", path)) or Entry()
         states = (found, entry.left, entry.original)
         return next((state for state in states if state and state["type"] == "file"), _NEW_FILE)
 
-    def _whole(self, step: Step, shared: Shared, edited: State) -> State:
+    def _whole(self, step: Step, shared: SharedFile, edited: State) -> State:
         """The recorded file if, with our parts gone, that is what is left. Otherwise `edited`."""
         recorded = step.target
         if shared.state["type"] == "absent":
             return recorded
-        if not self._equivalent(edited, recorded):
+        if not self._equivalent(step.id, edited, recorded):
             step.leave("others have edited it too, and their edits stay")
             return edited
         if recorded["type"] == "file":
             step.target = {**edited, **{k: recorded[k] for k in ("content", "size", "mtime")}}
         return step.target
 
-    def _equivalent(self, edited: State, recorded: State) -> bool:
+    def _equivalent(self, path: str, *states: State) -> bool:
         try:
-            return _tidy(self._text(edited)) == _tidy(self._text(recorded))
+            return len({SharedFile.saved(path, s, self.host.contents).gist for s in states}) == 1
         except HostundoError:  # without the saved copy, taking our parts out is still right
             return False
-
-    def _text(self, state: State) -> str:
-        data = self.host.contents.read(state["content"]) if state["type"] == "file" else b""
-        return _split_mark(data)[1]
 
     def describe(self, step: Step) -> Description | None:
         path, part = split_id(step.id)
@@ -243,7 +266,8 @@ class Edit(FileKind):
             return None if self._is_undone_whole(path) else Description("create")
         if part is None or not step.differs or (step.undo and isinstance(part, JsonObject)):
             return None
-        public = self.is_public(path, self._last_seen(path, read_path(path)))
+        shared = self._files[path]
+        public = self.is_public(shared.path, self._last_seen(path, shared.state))
         old, new = (self._shown(state, public) for state in (step.found, step.target))
         if part.label:
             return Description(fields=[(part.label, old, new)], title=path)
@@ -260,16 +284,11 @@ class Edit(FileKind):
         return False
 
 
-def _split_mark(data: bytes) -> tuple[bytes, str]:
-    mark = _MARK if data.startswith(_MARK) else b""
-    return mark, decode(data[len(mark) :])
+def _part(step: Step) -> Part:
+    part = split_id(step.id)[1]
+    assert part
+    return part
 
 
 def _depth(step: Step) -> int:
     return step.id.count("/")
-
-
-def _tidy(text: str) -> str:
-    """Without the little that adding a part and removing it can change."""
-    text = re.sub(r"\{\s*\}", "{}", re.sub(r"\r?\n\Z", "", text))
-    return "" if text.strip() in ("", "{}") else text
