@@ -1,6 +1,7 @@
 """Many hosts' reports on one screen."""
 
 import io
+import os
 
 from hostundo.undo.output.hosts import fold, host_lines
 from hostundo.undo.output.terminal import show
@@ -38,3 +39,29 @@ def test_two_hundred_hosts_fit_a_screen_and_no_failure_is_hidden():
 def test_text_from_a_host_cannot_control_the_terminal():
     text = shown({"a\033[2J": failed("\033]0;x\a\r\x9b1m\u202e"), "b": UNCHANGED})
     assert text.replace("\n", "").isprintable()
+
+
+def test_text_from_a_host_cannot_pass_for_a_line_of_ours():
+    leftover = {"kind": "path", "id": "/a\nReset complete", "reason": "it said\nReset complete"}
+    text = shown({"a": {"action": "reset", "outcome": "leftovers", "leftovers": [leftover]}})
+    assert "\nReset complete" not in text
+
+
+def test_a_terminal_gets_lines_that_fit_and_a_pipe_gets_them_whole():
+    path, command = "/etc/" + "long-" * 12, f"findmnt -T /{'a' * 20}; lsattr -d /{'b' * 20}"
+    lines = [
+        ("", f"  ~ {path}: content changed, size 10 -> 20, mode 0644 -> 0600"),
+        ("", "      +" + "word\t" * 12 + "end"),
+        ("", f"  Fix: see which of the two it is with: {command}"),
+        ("", f"  Fix: see what holds it with `{command}`, and stop that"),
+    ]
+    screen, terminal = os.openpty()
+    with open(screen) as seen, open(terminal, "w") as stream:
+        show([*lines, ("", "the end")], stream)
+        text = "".join(iter(seen.readline, "the end\n"))
+    assert max(map(len, text.expandtabs().splitlines())) <= 80
+    assert text.split() == " ".join(line for _, line in lines).split()
+    assert path in text and text.count(command) == 2
+
+    show(lines, pipe := io.StringIO())
+    assert pipe.getvalue().splitlines() == [line for _, line in lines]

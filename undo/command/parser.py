@@ -9,6 +9,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple, NoReturn
 
 from hostundo.undo import VERSION
+from hostundo.undo.output.terminal import show
 
 Arguments = argparse.Namespace
 SUDO_PASSWORD_VARIABLE = "HOSTUNDO_SUDO_PASSWORD"
@@ -156,7 +157,7 @@ COMMANDS = {
         (
             option("words", "the command, after --", nargs="*", metavar="COMMAND"),
             option("--path", "save and watch this (default: /etc)", metavar="P", action="append"),
-            option("--name", "for reset --name (default: recorded)", metavar="NAME"),
+            option("--name", "for reset --name (default: recorded-DATE-TIME)", metavar="NAME"),
             option("--close", "run nothing: close a recording that was cut short"),
             YES,
             DRY_RUN,
@@ -222,8 +223,8 @@ _ONLY_FOR_FLEETS = (
 
 class _Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
-        # Status 2, which argparse would give, means "differences found".
-        self.exit(1, f"Error: {message}\n  Fix: see `{self.prog} --help`\n")
+        show([("bad", f"Error: {message}"), ("", f"  Fix: see `{self.prog} --help`")], sys.stderr)
+        self.exit(1)  # 2, which argparse would give, means "differences found"
 
 
 def parse() -> Arguments:

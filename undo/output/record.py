@@ -4,11 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from hostundo.undo.output.report import problem_lines
+from hostundo.undo.output.report import difference_lines, problem_lines
 from hostundo.undo.output.steps import step_lines, totals
 from hostundo.undo.output.terminal import Line, count
 from hostundo.undo.resource import Report
-from hostundo.undo.snapshot.show import lines
 
 _STAYING = {"packages": "Packages", "users": "New users", "groups": "New groups"}
 
@@ -30,8 +29,7 @@ def _staying(report: Report) -> Iterator[Line]:
         yield from problem_lines("~", "Not undoable", lost)
     if report.get("differences"):
         yield "~", "Not undoable, since it was not watched:"
-        shown = lines(report["differences"])
-        yield from ((s, f"  {s} {text}") if s else ("bold", text) for s, text in shown)
+        yield from difference_lines(report["differences"])
 
 
 def _ending(report: Report) -> Iterator[Line]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 
 from hostundo.undo.output.steps import step_lines, totals
-from hostundo.undo.output.terminal import Line, count, wrapped
+from hostundo.undo.output.terminal import Line, count, printable, wrapped
 from hostundo.undo.resource import Report
 
 _NOTHING_TO_DO = {
@@ -28,7 +28,7 @@ def report_lines(report: Report, *, plan_shown: bool = False) -> Iterator[Line]:
         yield from (history.status_lines if "names" in report else history.log_lines)(report)
         return
     parts = [] if plan_shown else [_plan_lines(report)]
-    parts += [_remarks(report, plan_shown), _difference_lines(report), _ending(report)]
+    parts += [_remarks(report, plan_shown), _foreign_lines(report), _ending(report)]
     if report["action"] == "record":
         from hostundo.undo.output.record import record_parts
 
@@ -44,13 +44,15 @@ def _plan_lines(report: Report) -> Iterator[Line]:
 
 
 def problem_lines(style: str, label: str, problem: Report) -> Iterator[Line]:
-    about = f"{problem['kind']} {problem['id']}: " if problem.get("kind") else ""
+    about = printable(f"{problem['kind']} {problem['id']}: ") if problem.get("kind") else ""
     message = problem.get("message") or problem["reason"]
     # Editors and grep expect `file:line: message` on one line.
     whole = problem.get("code") == "bad-input"
-    for paragraph in f"{label}: {about}{message}".split("\n"):
+    # Further lines are indented, so that what a program said cannot pass for a line of ours.
+    text = f"{label}: {about}{message}".replace("\n", "\n" if whole else "\n  ")
+    for paragraph in text.split("\n"):
         yield from [(style, paragraph)] if whole else wrapped(style, paragraph, "  ")
-    if problem.get("fix"):  # never wrapped, so that a command in it can be copied
+    if problem.get("fix"):
         yield "", f"  Fix: {problem['fix']}"
 
 
@@ -77,14 +79,19 @@ def _remarks(report: Report, plan_shown: bool) -> Iterator[Line]:
         )
 
 
-def _difference_lines(report: Report) -> Iterator[Line]:
+def _foreign_lines(report: Report) -> Iterator[Line]:
     foreign = _foreign(report)
     if foreign:
-        from hostundo.undo.snapshot.show import lines
-
         if report["action"] != "diff":
             yield "bold", "Changed since the snapshot, and not by hostundo:"
-        yield from ((s, f"  {s} {text}") if s else ("bold", text) for s, text in lines(foreign))
+        yield from difference_lines(foreign)
+
+
+def difference_lines(differences: list[Report]) -> Iterator[Line]:
+    from hostundo.undo.snapshot.show import lines
+
+    for symbol, text in lines(differences):
+        yield (symbol, f"  {symbol} {text}") if symbol else ("bold", text)
 
 
 def _foreign(report: Report) -> list[Report]:

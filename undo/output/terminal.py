@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Iterable
 from typing import TextIO
 
@@ -20,6 +21,10 @@ _COLOURS = {
     "dim": "2",
 }
 
+# What people copy: a command in backticks, at the end of a fix, or on a line of its own.
+_COMMAND = re.compile(r"^(  Fix: [^`]*?: |  (?=hostundo ))(.*)|(`[^`]*`)")
+_MARGIN = re.compile(r" *(?:[-+~?!|] *)?")
+
 
 def printable(text: str) -> str:
     if text.isprintable():
@@ -34,26 +39,39 @@ def is_lively(stream: TextIO) -> bool:
 
 def show(lines: Iterable[Line], stream: TextIO) -> None:
     colour = is_lively(stream) and not os.environ.get("NO_COLOR")
+    if stream.isatty():  # in a pipe a line stays whole, for grep and editors
+        width = os.get_terminal_size(stream.fileno()).columns or WIDTH
+        lines = (piece for style, text in lines for piece in _fitted(style, text, width))
     for style, text in lines:
         text = printable(text)
         stream.write(f"\033[{_COLOURS[style]}m{text}\033[0m\n" if colour and style else f"{text}\n")
     stream.flush()
 
 
-def wrapped(style: str, text: str, indent: str) -> list[Line]:
-    """Broken at spaces only, so that a path stays whole. `indent` starts each further line."""
-    if len(text) <= WIDTH:
+def _fitted(style: str, text: str, width: int) -> list[Line]:
+    margin = _MARGIN.match(text)
+    assert margin
+    return wrapped(style, text, " " * min(margin.end() + 2, width // 2), width)
+
+
+def wrapped(style: str, text: str, indent: str, width: int = WIDTH) -> list[Line]:
+    """Paths and commands stay whole. `indent` starts each further line."""
+    text = printable(text)
+    if len(text.expandtabs()) <= width:
         return [(style, text)]
     from textwrap import wrap
 
+    def glue(command: re.Match[str]) -> str:
+        return (command[1] or "") + (command[2] or command[3] or "").replace(" ", "\0")
+
     lines = wrap(
-        printable(text),
-        WIDTH,
+        _COMMAND.sub(glue, text),
+        width,
         subsequent_indent=indent,
         break_long_words=False,
         break_on_hyphens=False,
     )
-    return [(style, line) for line in lines]
+    return [(style, line.replace("\0", " ")) for line in lines]
 
 
 def count(number: int, noun: str) -> str:
