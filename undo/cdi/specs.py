@@ -12,6 +12,7 @@ from hostundo.undo.contents import digest
 
 STATIC = "/etc/cdi"
 DYNAMIC = "/run/cdi"  # runtimes read it as /var/run/cdi, and let it win
+SUFFIXES = (".json", ".yaml")
 
 
 class Summary(NamedTuple):
@@ -31,12 +32,16 @@ def spec_files() -> list[str]:
         for folder in (STATIC, DYNAMIC)
         if os.path.isdir(folder)
         for name in sorted(os.listdir(folder))
-        if name.endswith((".json", ".yaml")) and os.path.isfile(f"{folder}/{name}")
+        if name.endswith(SUFFIXES) and os.path.isfile(f"{folder}/{name}")
     ]
 
 
 def read_text(path: str) -> str:
-    return (disk.read(path) or b"").decode("utf-8-sig", "replace")
+    return as_text(disk.read(path) or b"")
+
+
+def as_text(data: bytes) -> str:
+    return data.decode("utf-8-sig", "replace")
 
 
 def summarise(text: str) -> Summary:

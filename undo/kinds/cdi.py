@@ -44,16 +44,18 @@ class Cdi(Kind):
         return [path for path in step.found["missing"] if path not in never_there]
 
     def review(self, steps: Sequence[Step]) -> None:
-        for step in steps:
-            if step.wanted is None:
-                continue
+        for step in (step for step in steps if step.wanted is not None):
             with step.checking():
-                for path, devices in self.rivals(step):
-                    if both := sorted(set(devices) & set(step.target["devices"])):
-                        self.refuse_rival(step, path, both)
-                self._check_paths(step)
+                for path, devices in self._rivals(step):
+                    self.check_rival(step, path, devices)
+            with step.checking():
+                self.check_needs(step)
 
-    def _check_paths(self, step: Step) -> None:
+    def check_rival(self, step: Step, path: str, devices: Sequence[str]) -> None:
+        if both := sorted(set(devices) & set(step.target["devices"])):
+            self.refuse_rival(step, path, both)
+
+    def check_needs(self, step: Step) -> None:
         for path in _state(self._text_to_be(self.spec_file(step.id)))["missing"]:
             if Key("path", self.host.kind("path").identify(path)) not in self.host.steps:
                 drifted = self.host.action == "check" and path in self.gone(step)
@@ -63,14 +65,14 @@ class Cdi(Kind):
                     "install what provides it, or correct the spec",
                 )
 
-    def rivals(self, step: Step) -> Iterator[tuple[str, list[str]]]:
+    def _rivals(self, step: Step) -> Iterator[tuple[str, list[str]]]:
         """The other spec files of this kind as they will be after the run, with their devices."""
         identify = self.host.kind("path").identify
         folders = [follow_links(folder) for folder in (specs.STATIC, specs.DYNAMIC)]
         planned = [
             key.id
             for key in self.host.steps
-            if key.kind == "path" and key.id.endswith((".json", ".yaml"))
+            if key.kind == "path" and key.id.endswith(specs.SUFFIXES)
             if os.path.dirname(key.id) in folders
         ]
         for path in dict.fromkeys([*map(identify, specs.spec_files()), *planned]):
@@ -91,7 +93,7 @@ class Cdi(Kind):
         if step and step.differs and step.target["type"] == "absent":
             return ""
         if step and step.differs and self.host.contents.has(step.target.get("content", "-")):
-            return self.host.contents.read(step.target["content"]).decode("utf-8-sig", "replace")
+            return specs.as_text(self.host.contents.read(step.target["content"]))
         return specs.read_text(path)
 
     def refuse_rival(self, step: Step, path: str, devices: Sequence[str]) -> None:

@@ -49,21 +49,16 @@ class NvidiaCdi(Cdi):
         path = Key("path", self.spec_file(step.id))
         return [path, *self.host.kind("path").made_folders(path.id)]  # type: ignore[attr-defined]
 
-    def review(self, steps: Sequence[Step]) -> None:
-        for step in steps:
-            if step.wanted is None:
-                continue
-            with step.checking():
-                for path, devices in self.rivals(step):
-                    if os.path.dirname(path) == os.path.dirname(self.spec_file(step.id)):
-                        self.refuse_rival(step, path, devices)
-                    else:
-                        message = f"{path} is of the same kind, and {FILE} will win over it"
-                        step.warn(message, "cdi-shadowed", "remove it, since it goes stale")
-            if step.differs:
-                self._require_tools(step)
+    def check_rival(self, step: Step, path: str, devices: Sequence[str]) -> None:
+        if os.path.dirname(path) == os.path.dirname(self.spec_file(step.id)):
+            self.refuse_rival(step, path, devices)
+        else:
+            message = f"{path} is of the same kind, and {FILE} will win over it"
+            step.warn(message, "cdi-shadowed", "remove it, since it goes stale")
 
-    def _require_tools(self, step: Step) -> None:
+    def check_needs(self, step: Step) -> None:
+        if not step.differs:
+            return
         if not find_program("nvidia-ctk"):
             fix = "list nvidia-container-toolkit under `packages`, or extend gpu-container-host"
             step.block("nvidia-ctk is not installed", "toolkit-missing", fix, Stage.PACKAGES)
