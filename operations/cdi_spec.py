@@ -7,6 +7,7 @@ from typing import Annotated, Any, Literal
 from pydantic import AfterValidator, BeforeValidator, Field, WithJsonSchema, model_validator
 
 from hostundo.operations.base.values import Mode, Model, matching
+from hostundo.undo.cdi.specs import has_wildcards
 
 
 def require_distinct(names: Iterable[str], fix: str) -> None:
@@ -48,7 +49,7 @@ Variable = Annotated[str, AfterValidator(_variable)]
 Rooted = Annotated[str, matching(r"/[^\0\n]*", "an absolute path")]
 Text = Annotated[str, Field(min_length=1)]
 Number = Annotated[int, Field(ge=0, lt=2**32, strict=True)]
-Permissions = Annotated[str, matching(r"[rwm]{1,3}", "made of r, w and m")]
+Permissions = Annotated[str, matching(r"[rwm]{1,3}|none", "none, or made of r, w and m")]
 HookName = Literal[
     "prestart", "createRuntime", "createContainer", "startContainer", "poststart", "poststop"
 ]
@@ -115,6 +116,8 @@ class ContainerEdits(Model):
         rdt = self.intelRdt or IntelRdt()
         if self.netDevices or rdt.schemata or rdt.enableMonitoring:
             yield "1.1.0"
+        if any(has_wildcards(f"{node.path}{node.hostPath or ''}") for node in self.deviceNodes):
+            yield "1.2.0"
 
 
 class Device(Model):

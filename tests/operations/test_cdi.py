@@ -1,9 +1,13 @@
 import json
+from contextlib import suppress
 
 import pytest
 import yaml
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from hostundo.operations.base.problems import validate
+from hostundo.operations.base.section import SECTIONS, Expansion
 from hostundo.undo.cdi import simple_yaml
 from hostundo.undo.cdi.specs import summarise
 from tests.support import nvidia
@@ -30,9 +34,9 @@ def spec(edits=ENV, name="a", kind="example.com/card", **more):
 
 
 @pytest.mark.parametrize(
-    ("given", "version"),
+    ("wanted", "version"),
     [
-        (spec({"deviceNodes": [NODE]}, cdiVersion="1.0.0"), "0.3.0"),
+        (spec({"deviceNodes": [{**NODE, "permissions": "none"}]}, cdiVersion="1.0.0"), "0.3.0"),
         (spec({"mounts": [{"hostPath": "x", "containerPath": "/x", "type": "tmpfs"}]}), "0.4.0"),
         (spec(containerEdits={"deviceNodes": [{**NODE, "hostPath": "/dev/null"}]}), "0.5.0"),
         (spec(name=0), "0.5.0"),
@@ -42,10 +46,11 @@ def spec(edits=ENV, name="a", kind="example.com/card", **more):
         (spec({"intelRdt": {"closID": "gold"}}), "0.7.0"),
         (spec({"intelRdt": {"enableMonitoring": True}}), "1.1.0"),
         (spec({"netDevices": [{"hostInterfaceName": "eth1", "name": "net"}]}), "1.1.0"),
+        (spec({"deviceNodes": [{"path": "/dev/card*"}]}), "1.2.0"),
     ],
 )
-def test_the_lowest_version_is_written(given, version):
-    models, problems = validate({"cdi": {"specs": [given]}})
+def test_the_lowest_version_is_written(wanted, version):
+    models, problems = validate({"cdi": {"specs": [wanted]}})
     assert not problems
     assert models["cdi"].specs[0].document()["cdiVersion"] == version
 
@@ -78,6 +83,59 @@ def test_hosts_read_yaml_as_a_real_parser_does(style):
     text = f"# name: decoy\n---\n{yaml.safe_dump(document, **style)}".replace("\n", "\r\n")
     assert simple_yaml.load(text) == document
     assert summarise(text) == ("example.com/card", ["0000:3b:00.0"], ["/dev/card"])
+
+
+TEXT = st.text("ab0 é€\t\n\\\"'#:,-?[]{}|>&*!%$", max_size=12)
+STYLES = st.fixed_dictionaries(
+    {
+        "default_flow_style": st.sampled_from([False, True, None]),
+        "default_style": st.sampled_from([None, None, '"', "'"]),
+        "indent": st.sampled_from([2, 4]),
+        "width": st.sampled_from([20, 80]),
+        "allow_unicode": st.booleans(),
+    }
+)
+
+
+@settings(derandomize=True, database=None, max_examples=100, deadline=None)
+@given(st.lists(TEXT, min_size=1, max_size=3), TEXT, STYLES, st.sampled_from(["\n", "\r\n"]))
+def test_hosts_read_any_text_that_a_yaml_library_wrote(texts, last, style, newline):
+    document = spec({"env": texts, "mounts": [{"hostPath": f"/{last}"}]}, annotations={"a": last})
+    text = yaml.dump(document, Dumper=yaml.CSafeDumper, **style)
+    assert simple_yaml.load(text.replace("\n", newline)) == document
+
+
+@settings(derandomize=True, database=None, max_examples=200, deadline=None)
+@given(st.lists(TEXT | st.sampled_from(["kind: a", "devices:", "- name: ", "  "]), max_size=6))
+def test_any_text_is_a_spec_or_is_refused(pieces):
+    with suppress(ValueError):
+        assert isinstance(summarise("\n".join(pieces)).devices, list)
+
+
+def test_hosts_read_yaml_as_people_type_it():
+    text = """
+kind: example.com/card   # it's ours
+containerEdits: ~
+devices:
+  -   # the first
+    name: >-
+      a
+    annotations:
+      note: |
+        - name: decoy # "
+  - {name: "b",  # the second
+     containerEdits: {deviceNodes: [{path: /dev/b*}, {path: /dev/b, major: null},]}}
+"""
+    assert summarise(text) == ("example.com/card", ["a", "b"], ["/dev/b"])
+
+
+def test_any_text_in_a_spec_stays_that_text():
+    text = 'a"}],"hooks":[{\n%h $(id) \\'
+    models, _ = validate({"cdi": {"specs": [spec({"env": [f"A={text}"]})]}})
+    expansion = Expansion(None)
+    file, _ = SECTIONS["cdi"].expand(models["cdi"], expansion)
+    written = json.loads(expansion.payload.source(file.wanted["content"]))
+    assert written["devices"][0]["containerEdits"] == {"env": [f"A={text}"]}
 
 
 def test_conflicts_block_and_a_vanished_library_is_drift(bare):

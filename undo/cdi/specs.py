@@ -70,4 +70,9 @@ def _host_paths(edits: dict[str, Any]) -> Iterator[str]:
     yield from (hook["path"] for hook in edits.get("hooks") or ())
     for node in edits.get("deviceNodes") or ():
         if not (node.get("type") == "p" or (node.get("type") and node.get("major"))):
-            yield node.get("hostPath") or node["path"]  # the runtime looks up its numbers there
+            path = node.get("hostPath") or node["path"]  # the runtime looks up its numbers there
+            yield from () if has_wildcards(path) else [path]
+
+
+def has_wildcards(path: str) -> bool:
+    return any(sign in path for sign in "*?[")
