@@ -82,6 +82,7 @@ def _endpoint(text: str) -> str:
 
 
 Address = Annotated[str, AfterValidator(_address)]
+Upstreams = Annotated[list[Address], Field(min_length=1, max_length=resolver.MOST_UPSTREAMS)]
 Endpoint = Annotated[
     str,
     matching(r"(?a)[\d.]+:\d{1,5}", "an IPv4 address and a port, such as 192.0.2.5:9253"),
@@ -110,7 +111,7 @@ class LocalDns(Model):
     cluster_listener: Address = Field(
         default="169.254.10.11", description="Answers pods, from cluster_dns."
     )
-    upstreams: Annotated[list[Address], Field(min_length=1, max_length=15)] | None = Field(
+    upstreams: Upstreams | None = Field(
         default=None, description="Tried in order. Left out: the host's own servers."
     )
     link: LinkName = Field(default="localdns", description="The link that holds the listeners.")

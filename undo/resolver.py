@@ -7,6 +7,7 @@ from collections.abc import Collection, Iterable
 from hostundo.undo import disk
 
 FILE = "/etc/resolv.conf"
+MOST_UPSTREAMS = 15  # CoreDNS refuses to start with more
 _BEHIND_STUB = "/run/systemd/resolve/resolv.conf"
 _STUBS = ("127.0.0.53", "127.0.0.54")
 
@@ -49,4 +50,5 @@ def is_unicast(text: str) -> bool:
 
 def upstreams(servers: Iterable[str], own: Collection[str]) -> list[str]:
     """The servers that a cache on the addresses `own` can forward to without a loop."""
-    return [server for server in dict.fromkeys(servers) if is_unicast(server) and server not in own]
+    usable = [one for one in dict.fromkeys(servers) if is_unicast(one) and one not in own]
+    return usable[:MOST_UPSTREAMS]

@@ -2,6 +2,7 @@ import pytest
 
 from hostundo.inventories.sandbox.conda import conda_program
 from hostundo.operations.base.problems import validate
+from hostundo.undo import resolver
 from hostundo.undo.localdns.supervisor import suited
 from tests.support import coredns
 from tests.support.direct import Direct
@@ -82,8 +83,14 @@ def test_only_an_old_coredns_loses_the_newer_cache_settings():
     corefile = settings().rendered(["192.0.2.53"]).encode()
     assert corefile.count(b"serve_stale 3600s verify") == corefile.count(b"servfail 0") == 2
     assert suited(corefile, b"CoreDNS-1.12.3\nlinux/amd64") == corefile
+    assert suited(corefile, b"CoreDNS-1.9.4\nlinux/amd64") == corefile
     old = suited(corefile, b"CoreDNS-1.8.4\nlinux/amd64")
     assert b"serve_stale 3600s\n" in old and b"servfail" not in old
+
+
+def test_no_more_upstreams_are_found_than_coredns_takes():
+    servers = [f"192.0.2.{last}" for last in range(1, 20)]
+    assert resolver.upstreams(["::1", NODE, *servers], [NODE]) == servers[:15]
 
 
 def test_every_obstacle_is_a_blocker_in_one_plan(bare):

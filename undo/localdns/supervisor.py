@@ -31,9 +31,9 @@ def is_ready(listener: str) -> bool:
 
 
 def suited(corefile: bytes, banner: bytes) -> bytes:
-    """Without the cache settings that a CoreDNS older than 1.10 may refuse to parse."""
-    version = re.search(rb"CoreDNS-(\d+)\.(\d+)", banner)
-    if not version or (int(version[1]), int(version[2])) >= (1, 10):
+    """Without the cache settings that a CoreDNS older than 1.9.4 refuses to parse."""
+    version = re.search(rb"CoreDNS-(\d+)\.(\d+)\.(\d+)", banner)
+    if not version or tuple(map(int, version.groups())) >= (1, 9, 4):
         return corefile
     corefile = re.sub(rb"(?m)^[ \t]*servfail[ \t]+\w+[ \t]*$", b"", corefile)
     return re.sub(rb"(?m)^([ \t]*serve_stale[ \t]+\w+)[ \t]+(verify|immediate)\b", rb"\1", corefile)
