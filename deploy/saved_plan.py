@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Literal
 
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel, ConfigDict
 
 from hostundo.facts.payload import Payload
 from hostundo.undo import disk
@@ -15,32 +15,37 @@ from hostundo.undo.contents import digest
 from hostundo.undo.errors import HostundoError
 from hostundo.undo.resource import Change, Report
 
+SIZE_LIMIT = 1 << 30
 _LOGIN = ("user", "key", "port", "sudo")
 _MOST_NAMED = 10
 
 
-class Wanted(BaseModel):
+class _Saved(BaseModel):
+    model_config = ConfigDict(defer_build=True)  # most runs use no saved plan
+
+
+class Wanted(_Saved):
     """One resource of the spec. `source` is the file that its content comes from."""
 
     hash: str
     source: str | None = None
 
 
-class HostPlan(BaseModel):
+class HostPlan(_Saved):
     digest: str
     fingerprints: dict[str, str]
     steps: list[Report]
     wanted: dict[str, Wanted]
 
 
-class Login(BaseModel):
+class Login(_Saved):
     user: str | None = None
     key: str | None = None
     port: int | None = None
     sudo: bool = False
 
 
-class SavedPlan(BaseModel):
+class SavedPlan(_Saved):
     """The paths of the spec and the inventory are relative to the plan's own file."""
 
     hostundo_plan: Literal[1]
@@ -130,14 +135,23 @@ def save(arguments: Arguments, name: str, hosts: dict[str, HostPlan]) -> None:
     disk.write_for_user(arguments.out, f"{text}\n".encode())
 
 
+def _read(file: str) -> SavedPlan:
+    if os.path.getsize(file) > SIZE_LIMIT:
+        message = f"{file} is over {SIZE_LIMIT >> 30} GiB, the limit for a saved plan"
+        raise HostundoError(message, code="too-large", fix="plan fewer hosts at a time")
+    try:
+        return SavedPlan.model_validate(json.loads(Path(file).read_bytes()))
+    except json.JSONDecodeError as error:
+        message = f"{file}:{error.lineno}: this is not JSON, so it is not a saved plan"
+    except (ValueError, RecursionError):
+        message = f"{file} is not a plan that this version of hostundo saved"
+    fix = "make one with: hostundo plan SPEC -i HOSTS --out FILE"
+    raise HostundoError(message, code="bad-input", fix=fix)
+
+
 def load(arguments: Arguments) -> SavedPlan:
     """Read the plan, and let it fill in the options that were not given."""
-    try:
-        plan = SavedPlan.model_validate(json.loads(Path(arguments.plan).read_bytes()))
-    except (ValidationError, ValueError):
-        message = f"{arguments.plan} is not a plan that this version of hostundo saved"
-        fix = "make one with: hostundo plan SPEC -i HOSTS --out FILE"
-        raise HostundoError(message, code="bad-input", fix=fix) from None
+    plan = _read(arguments.plan)
     folder = os.path.dirname(os.path.realpath(arguments.plan))
 
     def beside(path: str) -> str:

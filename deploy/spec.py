@@ -77,6 +77,8 @@ def _header(document: Document) -> Header:
     given = {key: value for key, value in document.value.items() if key in Header.model_fields}
     if isinstance(given.get("extends"), str):
         given["extends"] = [given["extends"]]
+    if given.get("version") == "1":
+        given["version"] = 1
     try:
         return Header.model_validate(given)
     except ValidationError as error:

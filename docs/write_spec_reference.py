@@ -39,8 +39,9 @@ Every problem is reported at once, with its file and line, before any host is co
 |---|---|
 | UTF-8 or UTF-16, a byte-order mark, CRLF | the same as clean UTF-8 |
 | `mode: 644`, `0644` or `"0644"` | the same mode. `420` could be `0644` in decimal, and is refused |
-| `yes`, `no`, `on`, `off` | true or false where one is expected, and text elsewhere. Under `json`, either could be meant, so they are refused unless quoted |
-| a key twice, a tab to indent, an empty file | an error |
+| `yes`, `no`, `on`, `off` | true or false where one is expected, and text elsewhere |
+| those words, or `1.30`, `1e3` or `010`, under `json` or in an inventory's data | text or not could be meant, so they are refused unless quoted |
+| a key twice, a tab to indent, a no-break space for a space, an empty file | an error |
 
 | Limit | Value |
 |---|---|

@@ -21,13 +21,13 @@ _FILE_SUFFIXES = (*_YAML, ".py", ".ini", ".json", ".toml", ".txt", ".cfg")
 def read_inventory(text: str, overrides: Data | None = None) -> Inventory:
     """`text` is a Python or YAML file, or hosts with commas. `overrides` outrank all its data."""
     with _user_code(text), ctx_state.use(State()):
-        if os.path.isfile(text) and text.endswith(_YAML):
+        if os.path.isfile(text) and text.lower().endswith(_YAML):
             from hostundo.inventories.yaml_inventory import read_groups
 
             groups = read_groups(text)
             groups.setdefault(Path(text).stem, ([name for name, _ in groups["all"][0]], {}))
             inventory = _with_group_data(groups, Path(text).parent)
-        elif os.path.isfile(text) and text.endswith(".py"):
+        elif os.path.isfile(text) and text.lower().endswith(".py"):
             from pyinfra_cli.inventory import make_inventory_from_files
 
             sys.path.append(os.getcwd())  # as in pyinfra, it may import the user's modules
@@ -82,7 +82,7 @@ def _with_group_data(groups: Groups, beside: Path) -> Inventory:
     for folder in dict.fromkeys([Path.cwd(), beside.resolve()]):
         for file in sorted(folder.glob("group_data/*")):
             data = inventory.data if file.stem == "all" else inventory.group_data[file.stem]
-            if file.suffix in _YAML:
+            if file.suffix.lower() in _YAML:
                 from hostundo.inventories.yaml_inventory import read_group_data
 
                 data.update(read_group_data(str(file)))
@@ -91,6 +91,9 @@ def _with_group_data(groups: Groups, beside: Path) -> Inventory:
 
                 with ctx_inventory.use(inventory):
                     data.update(_get_group_data(str(file))[file.stem])
+            elif file.suffix.lower() == ".py":
+                message = f"{file} would be passed over: pyinfra reads only names that end in .py"
+                raise HostundoError(message, code="bad-input", fix="rename it")
     return inventory
 
 
@@ -109,4 +112,7 @@ def _user_code(inventory: str) -> Iterator[None]:
         where, what = next(own, inventory), str(error)
         if isinstance(error, SyntaxError):
             where, what = f"{error.filename}:{error.lineno}", error.msg
-        raise HostundoError(f"{where}: {type(error).__name__}: {what}", code="bad-input") from None
+        marked = "U+FEFF" in what or isinstance(error, UnicodeDecodeError)
+        fix = "save it as UTF-8 with no byte-order mark, as pyinfra needs" if marked else ""
+        message = f"{where}: {type(error).__name__}: {what}"
+        raise HostundoError(message, code="bad-input", fix=fix) from None

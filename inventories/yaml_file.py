@@ -1,6 +1,6 @@
 """Reads a YAML file as people write them, remembering the line of every key.
 
-Only true and false are booleans, and only plain decimals are numbers. So `no`, `off`, `0644` and
+Only true and false are booleans, and only plain decimals are numbers. So `no`, `0644`, `1.30` and
 `1:30` stay the text that was typed, and the model that receives them decides what they mean.
 """
 
@@ -20,10 +20,13 @@ DEPTH_LIMIT = 64
 VALUE_LIMIT = 1_000_000  # with aliases expanded
 TEXT_LIMIT = 256 << 20  # likewise
 MOST_PROBLEMS = 100
+_DEEPEST_LINE = 12  # below this the line above stands in, since each place costs its depth
 
 _WORDS = {"": None, "~": None, "null": None, "true": True, "false": False}
 _INTEGER = re.compile(r"[-+]?(0|[1-9][0-9]{0,99})")
 _DECIMAL = re.compile(r"-?(0|[1-9][0-9]*)\.[0-9]+")
+_PASSES_FOR_SPACE = re.compile(r"^-?\xa0|:\xa0|\xa0$")
+_NO_BREAK_SPACE = ("it has a no-break space", "type an ordinary space in its place")
 
 
 @dataclass
@@ -77,8 +80,14 @@ def _cause(data: bytes, line: int, problem: str) -> tuple[int, str, str]:
         if number == line and re.match(r" *\t", lines[number - 1]):
             return number, "a tab is used to indent", "indent with spaces"
         if "\N{NO-BREAK SPACE}" in lines[number - 1]:
-            return number, "it has a no-break space", "type an ordinary space in its place"
+            return (number, *_NO_BREAK_SPACE)
+        if lines[number - 1].startswith("```"):
+            return number, "this is a Markdown fence", "delete it, and the one that matches it"
     return line, f"not valid YAML: {problem}", "check its indentation, and quote odd text"
+
+
+def _line(event: Any) -> int:
+    return int(event.start_mark.line) + 1
 
 
 class _Reader:
@@ -101,12 +110,16 @@ class _Reader:
         return self.document
 
     def _refusal(self, event: Any, message: str, code: str = "bad-input") -> HostundoError:
-        return HostundoError(
-            f"{self._where(event)[0]}:{self._where(event)[1]}: {message}", code=code
-        )
+        return HostundoError(f"{self.document.file}:{_line(event)}: {message}", code=code)
 
-    def _where(self, event: Any) -> tuple[str, int]:
-        return self.document.file, event.start_mark.line + 1
+    def _note_line(self, event: Any, place: Place) -> None:
+        if len(place) <= _DEEPEST_LINE:
+            self.document.lines[place] = self.document.file, _line(event)
+
+    def _check_spaces(self, event: Any) -> None:
+        """Where it stands for YAML's own white space, it makes a key or a list into text."""
+        if "\xa0" in event.value and not event.style and _PASSES_FOR_SPACE.search(event.value):
+            raise self._refusal(event, "; ".join(_NO_BREAK_SPACE))
 
     def _count(self, event: Any, values: int, text: int, depth: int) -> None:
         self.values, self.text = self.values + values, self.text + text
@@ -143,12 +156,13 @@ class _Reader:
         return value
 
     def _scalar(self, event: Any) -> Any:
+        self._check_spaces(event)
         text, plain = event.value, not event.style and not event.tag
         if plain and len(text) < 6 and text.lower() in _WORDS:
             return _WORDS[text.lower()]
         if plain and _INTEGER.fullmatch(text):
             return int(text)
-        if plain and _DECIMAL.fullmatch(text):
+        if plain and _DECIMAL.fullmatch(text) and str(float(text)) == text:
             return float(text)
         scalar = Scalar(text)
         scalar.file, scalar.plain = self.document.file, plain
@@ -157,27 +171,29 @@ class _Reader:
     def _list(self, place: Place) -> list[Any]:
         items: list[Any] = []
         while not isinstance(event := next(self.events), yaml.SequenceEndEvent):
-            self.document.lines[(*place, len(items))] = self._where(event)
-            items.append(self._value(event, (*place, len(items))))
+            self._note_line(event, at := (*place, len(items)))
+            items.append(self._value(event, at))
         return items
 
     def _mapping(self, place: Place) -> dict[str, Any]:
         own: dict[str, Any] = {}
         merged: dict[str, Any] = {}
+        lines: dict[str, int] = {}
         while not isinstance(event := next(self.events), yaml.MappingEndEvent):
             if not isinstance(event, yaml.ScalarEvent):
                 raise self._refusal(event, "a key must be text; quote a value that starts with {")
-            key, first = event.value, self.document.lines.get((*place, event.value))
-            self.document.lines[(*place, key)] = self._where(event)
-            value = self._value(next(self.events), (*place, key))
+            self._check_spaces(event)
+            key = event.value
+            self._note_line(event, at := (*place, key))
+            value = self._value(next(self.events), at)
             if key == "<<" and not event.style:
                 for other in value if isinstance(value, list) else [value]:
                     if not isinstance(other, dict):
                         raise self._refusal(event, "<< takes a mapping, or a list of them")
-                    merged = {**other, **merged}
+                    merged.update({name: other[name] for name in other if name not in merged})
                 continue
-            if key in own and first:
-                twice = f"duplicate key, also on line {first[1]}; keep one"
-                self.document.blame(Problem((*place, key), twice))
-            own[key] = value
-        return {**merged, **own}
+            if key in own:
+                twice = f"duplicate key, also on line {lines[key]}; keep one"
+                self.document.blame(Problem(at, twice))
+            own[key], lines[key] = value, _line(event)
+        return {**merged, **own} if merged else own

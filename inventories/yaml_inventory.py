@@ -12,11 +12,17 @@ from pyinfra.connectors.ssh import ConnectorData
 from hostundo.inventories.names import NOT_A_HOST, Data, Groups, is_host_name
 from hostundo.inventories.yaml_file import Document, read_yaml
 from hostundo.operations.base.problems import Place, Problem, unknown_key
+from hostundo.operations.base.values import has_two_readings
 
 _SETTINGS = {**get_type_hints(ConnectorData), **dict(all_global_arguments())}
 _PATHS = ("ssh_key", "ssh_config_file", "ssh_known_hosts_file")
 _KEY_CHECKS = ("yes", "no", "accept-new", "ask")
-_SORTS = {str: "text (put quotes round it)", int: "a whole number", bool: "true or false"}
+_SORTS = {
+    str: "text (put quotes round it)",
+    int: "a whole number, with no quotes",
+    bool: "true or false",
+}
+_AMBIGUOUS = "this is ambiguous: put quotes round text, or write true, false or a plain number"
 
 
 def read_groups(file: str) -> Groups:
@@ -93,13 +99,25 @@ def _entries(document: Document, value: Any, at: Place) -> Iterator[tuple[Any, A
 
 
 def _data(document: Document, value: Any, at: Place) -> Data:
-    data = {key: _plain(item) for key, item in _mapping(document, value, at).items()}
-    for key, item in data.items():
+    data = {}
+    for key, given in _mapping(document, value, at).items():
+        # To a template, the text "no" would be true.
+        for place in () if key in _SETTINGS else _ambiguous_places(given, (*at, key)):
+            document.blame(Problem(place, _AMBIGUOUS))
+        data[key] = item = _plain(given)
         if problem := _wrong_setting(key, item):
             document.blame(Problem((*at, key), problem))
         elif key in _PATHS:
             data[key] = str(Path(document.file).absolute().parent / Path(item).expanduser())
     return data
+
+
+def _ambiguous_places(value: Any, at: Place) -> Iterator[Place]:
+    if has_two_readings(value):
+        yield at
+    elif isinstance(value, dict | list):
+        for key, inner in value.items() if isinstance(value, dict) else enumerate(value):
+            yield from _ambiguous_places(inner, (*at, key))
 
 
 def _wrong_setting(key: str, value: Any) -> str | None:

@@ -1,7 +1,6 @@
 """The `edits` section."""
 
 import math
-import re
 from collections.abc import Iterator, Mapping
 from typing import Annotated, Any
 
@@ -9,16 +8,14 @@ from pydantic import AfterValidator, Field, model_validator
 
 from hostundo.operations.base.native import OWNER, Commands, add, host_operation
 from hostundo.operations.base.section import Expansion, section
-from hostundo.operations.base.values import AbsolutePath, Model, OneLine, Scalar
+from hostundo.operations.base.values import AbsolutePath, Model, OneLine, has_two_readings
 from hostundo.undo.edits.json_text import canonical
-from hostundo.undo.edits.parts import json_selector, line_selector
+from hostundo.undo.edits.parts import json_selector, line_selector, split_id
 from hostundo.undo.resource import Change
-
-_TWO_READINGS = re.compile(r"(?i)yes|no|on|off|0\d+")
 
 
 def _json(value: Any) -> Any:
-    if isinstance(value, Scalar) and value.plain and _TWO_READINGS.fullmatch(value):
+    if has_two_readings(value):
         raise ValueError(
             f'{value} is ambiguous: write "{value}" for text, or true, false or a number'
         )
@@ -29,6 +26,12 @@ def _json(value: Any) -> Any:
     if not isinstance(value, str | int | float | None) or value in (math.inf, -math.inf):
         raise ValueError(f"JSON cannot hold this {type(value).__name__}")
     return value
+
+
+def _names_no_part(path: str) -> str:
+    if split_id(path)[1]:
+        raise ValueError("hostundo names the parts of a file in this way; use `files` for it")
+    return path
 
 
 class Edit(Model):
@@ -69,7 +72,7 @@ def _part(name: str, text: str, expansion: Expansion) -> Change:
     return Change("edit", name, {"content": expansion.payload.add(text.encode())["content"]})
 
 
-@section("edits", dict[AbsolutePath, Edit])
+@section("edits", dict[Annotated[AbsolutePath, AfterValidator(_names_no_part)], Edit])
 def expand(entries: Mapping[str, Edit], expansion: Expansion) -> Iterator[Change]:
     """Our part of files that others own. Every other byte of them stays as it is."""
     for path, edit in entries.items():

@@ -71,17 +71,15 @@ class File(Origin):
             if getattr(self, name) not in (None, False):
                 raise ValueError(f"{name} has no meaning with {given[0]}; remove it")
         try:  # all that needs no download fails here, before any host is contacted
-            _ = (self.source and self.parts, self.inline_template)
+            _ = (self.source and self.parts, self.template and self.inline_template)
         except EXPECTED as error:
             fix = getattr(error, "fix", "")
             raise ValueError(explain(error) + (f"; {fix}" if fix else "")) from None
         return self
 
     @cached_property
-    def inline_template(self) -> Template | None:
-        if not (self.template and self.content):
-            return None
-        return Template(self.content, "content", private=self.secret is not None)
+    def inline_template(self) -> Template:
+        return Template(self.content or "", "content", private=self.secret is not None)
 
     @cached_property
     def parts(self) -> list[tuple[Item, Template | None]]:
@@ -104,12 +102,12 @@ class File(Origin):
 
 
 def file_changes(path: str, file: File, expansion: Expansion) -> Iterator[Change]:
-    wanted = file.model_dump(include={"mode", "owner", "group"}, exclude_none=True)
+    given = {"mode": file.mode, "owner": file.owner, "group": file.group}
+    wanted: State = {name: value for name, value in given.items() if value is not None}
     if file.source or file.url:
         yield from _source_changes(path, file, wanted, expansion)
     elif file.content is not None:
-        template = file.inline_template
-        text = template.render(expansion.variables) if template else file.content
+        text = file.inline_template.render(expansion.variables) if file.template else file.content
         yield expansion.file(path, text, **wanted, **({"secret": True} if file.secret else {}))
     elif file.link:
         yield Change("path", path, {"type": "link", "link": file.link, **wanted})

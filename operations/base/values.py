@@ -7,6 +7,10 @@ from typing import Annotated, Any
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, WithJsonSchema
 
+_TWO_READINGS = re.compile(
+    r"(?ai)yes|no|on|off|[-+]?(0x[0-9a-f]+|0o[0-7]+|(\d[\d_]*(\.\d*)?|\.\d+)(e[-+]?\d+)?)"
+)
+
 
 class Model(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True)
@@ -17,6 +21,11 @@ class Scalar(str):
 
     file = ""
     plain = False
+
+
+def has_two_readings(value: object) -> bool:
+    """Whether it is text here, but true, false or a number to other readers of YAML."""
+    return isinstance(value, Scalar) and value.plain and bool(_TWO_READINGS.fullmatch(value))
 
 
 def matching(pattern: str, what: str) -> Any:
@@ -36,7 +45,7 @@ def _absolute(path: str) -> str:
         raise ValueError(f"{path!r} is a relative path; give it from the root, starting with /")
     if ".." in path.split("/"):
         raise ValueError(f"{path!r} has .. in it; give the real path")
-    if not path.isprintable() or any(len(part.encode()) > 255 for part in path.split("/")):
+    if not path.isprintable() or max(map(len, path.encode().split(b"/"))) > 255:
         raise ValueError(f"{path!r} has a control character, or a name over 255 bytes, in it")
     tidy = posixpath.normpath("/" + path.lstrip("/"))
     if tidy == "/":

@@ -72,6 +72,9 @@ def test_yaml_data_goes_from_the_general_to_the_particular():
         ("hosts: [a]\ndata: {_sudo: yes}", "i.yaml:2: data > _sudo: expected true or false"),
         ("hosts: [a]\ndata: {ssh_password: 123}", "ssh_password: expected text"),
         ("hosts: {a: {x: 1}}\ngroups: {g: [a: {x: 2}]}", "i.yaml:2: groups > g > hosts[0] > a > x"),
+        ("hosts: [a]\ndata: {gpu: no}", "i.yaml:2: data > gpu: this is ambiguous"),
+        ("hosts: [a]\ndata:\n  k:\n  - 1.30", "i.yaml:4: data > k[0]: this is ambiguous"),
+        ("hosts: [a]\ndata:\n\xa0\xa0k: a", "i.yaml:3: it has a no-break space"),
         ("groups:\n  all: [a]", "i.yaml:2: groups > all: this name is reserved"),
         ("all:\n  hosts: {a: }", "i.yaml:1: all: unknown key; use data, groups, hosts"),
     ],
@@ -79,6 +82,21 @@ def test_yaml_data_goes_from_the_general_to_the_particular():
 def test_bad_yaml_is_refused_at_its_line(text, message):
     Path("i.yaml").write_text(text)
     assert message in refusal("i.yaml")
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+@pytest.mark.parametrize("suffix", ["yml", "YAML"])
+def test_inventories_and_group_data_as_people_save_them(encoding, suffix):
+    Path("group_data").mkdir()
+    for name, text in {
+        f"i.{suffix}": "hosts:\n  a:\t{zone: zürich, ssh_strict_host_key_checking: no}",
+        f"group_data/all.{suffix}": "version: '1.30'\nshare: 0.5\ngpu: False\n",
+    }.items():
+        Path(name).write_text(text, encoding, newline="\r\n")
+    data = read_inventory(f"i.{suffix}").get_host("a").data
+    assert (data.zone, data.version, data.share, data.gpu) == ("zürich", "1.30", 0.5, False)
+    Path("group_data/all.PY").touch()
+    assert "would be passed over" in refusal(f"i.{suffix}")
 
 
 def test_host_lists():
@@ -103,15 +121,18 @@ def test_errors_in_python_inventories_name_their_line():
     Path("a.py").write_text("print('hello')\nhosts = [missing]\n")
     Path("b.py").write_text("\nhosts = [\n")
     Path("c.py").write_text("host = 'a'\n")
+    Path("d.py").write_text("hosts = [\n\t'zürich',\n]", "utf-8", newline="\r\n")
+    Path("e.py").write_text("hosts = ['a']", "utf-8-sig")
     code = """
 from hostundo.inventories.reader import HostundoError, read_inventory
-for name in "abc":
+for name in "abcde":
     try:
-        read_inventory(f"{name}.py")
+        print(*read_inventory(f"{name}.py").hosts)
     except HostundoError as error:
-        print(error)
+        print(error, error.fix)
 """
     done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True)
-    starts = ["a.py:2: NameError", "b.py:2: SyntaxError", "c.py has no hosts"]
+    starts = ["a.py:2: NameError", "b.py:2: SyntaxError", "c.py has no hosts", "zürich", "e.py:1"]
     lines = done.stdout.splitlines()
     assert [line[: len(start)] for line, start in zip(lines, starts, strict=True)] == starts
+    assert "with no byte-order mark" in lines[-1]

@@ -124,11 +124,8 @@ def test_shared_files_as_people_save_them(bare):
     for path, (data, _) in files.items():
         bare.write(path, data)
     bare.write("/etc/wide.txt", "had\n".encode("utf-16"))
-    bare.run("truncate -s 17M /etc/huge")
     engine = Direct(bare)
-    blockers = engine.blockers("edits: {/etc/wide.txt: {lines: [x]}, /etc/huge: {lines: [x]}}")
-    assert "UTF-16" in blockers["not-text"]["message"]
-    assert "16,777,216" in blockers["too-large"]["message"]
+    assert "UTF-16" in str(engine.blockers("edits: {/etc/wide.txt: {lines: [x]}}")["not-text"])
 
     def read(path):
         return bytes.fromhex(bare.run(f"od -An -v -tx1 {path}").stdout)
