@@ -8,6 +8,7 @@ from pydantic import BeforeValidator, Field
 from hostundo.operations.base.native import OWNER, Commands, add, host_operation
 from hostundo.operations.base.section import Expansion, section
 from hostundo.operations.base.values import Model, Name
+from hostundo.undo.phrases import in_units
 from hostundo.undo.resource import Change
 
 SIZE_LIMIT = 64 << 10
@@ -19,7 +20,7 @@ def _script(value: object) -> object:
     if not isinstance(value, str) or not value.strip() or "\0" in value:
         raise ValueError("expected shell commands, as text")
     if len(value.encode()) > SIZE_LIMIT:
-        raise ValueError(f"it is over {SIZE_LIMIT >> 10} KiB; ship it under `files`, and run that")
+        raise ValueError(f"it is over {in_units(SIZE_LIMIT)}; ship it under `files`, and run that")
     return value
 
 

@@ -6,10 +6,10 @@ from tests.support.stock import assert_same, observe
 def keep_when_recorded(case, host):
     """The case's `spec` is a script. Nothing of it is wanted, so drift is only rescued."""
     engine, original = Direct(host), observe(host)
-    engine.ask("record", command=["sh", "-ec", case.spec])
+    engine.ask("record", name="work", command=["sh", "-ec", case.spec])
     assert holds(case, host)
     assert case.kind in {record.get("kind") for record in engine.ask("log", None)["records"]}
-    engine.ask("record", "unchanged", command=["sh", "-ec", case.spec])
+    engine.ask("record", "unchanged", name="work", command=["sh", "-ec", case.spec])
 
     host.run(f"set -e\n{case.drift}")
     assert not holds(case, host)

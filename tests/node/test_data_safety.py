@@ -1,5 +1,7 @@
 """What must survive a cleanup: the host's data, mounts and files."""
 
+import re
+
 from tests.support.direct import Direct
 from tests.support.node import POD, SPEC, START, hostundo, leftovers, succeeds
 from tests.support.stock import assert_same, observe
@@ -140,7 +142,7 @@ def test_the_remover_stays_inside_a_tree_that_changes_under_it(host):
     host.run("grep precious /srv/data/deep/file && ls /srv/moved/mine && ! ls /var/lib/kubelet")
 
 
-def test_files_that_were_there_first_come_back(host):
+def test_files_that_were_there_first_come_back_and_peoples_work_is_rescued(host):
     host.run("""
         mkdir -p /etc/cni/net.d /var/lib/kubelet/admin; cd /etc/cni/net.d
         echo podman > 87-podman.conflist; setfacl -m u:nobody:r 87-podman.conflist
@@ -160,10 +162,28 @@ def test_files_that_were_there_first_come_back(host):
         touch etc/kubernetes/manifests/.keep
         printf 'Package: kube\\nVersion: 1\\nArchitecture: all\\n' > DEBIAN/control
         dpkg-deb --build . ../kube.deb; dpkg --install ../kube.deb
-        touch /etc/kubernetes/kubelet.conf /etc/kubernetes/manifests/pod.yaml
+        echo later > /etc/cni/net.d/89-later.conflist; cd /etc/kubernetes
+        echo 'client-key-data: x' > kubelet.conf; truncate -s 2M backup.db
+        echo private > manifests/pod.yaml; chmod 600 manifests/pod.yaml
     """)
-    rescued = hostundo(host, "reset --yes")["rescued"]
-    assert sorted(host.read(one["place"]) for one in rescued) == ["edited\nmore\n", "flags\nmine\n"]
+    report = hostundo(host, "reset --yes")
+    rescued = {}
+    for place in (one["place"] for one in report["rescued"]):
+        store, path = re.fullmatch("(.*)/hostundo-rescued/[^/]+(.*)", place).groups()
+        rescued[path] = store, host.run(f"readlink {place} || cat {place}").stdout
+    assert rescued == {
+        "/etc/cni/net.d/87-podman.conflist.cilium_bak": ("/var/lib", "podman\n"),
+        "/etc/cni/net.d/88-edited.conf": ("/var/lib", "edited\nmore\n"),
+        "/etc/cni/net.d/89-later.conflist": ("/var/lib", "later\n"),
+        "/etc/cni/net.d/current/x": ("/var/lib", ""),
+        "/etc/kubernetes/kubelet.conf": ("/run", "client-key-data: x\n"),
+        "/etc/kubernetes/manifests/pod.yaml": ("/run", "private\n"),
+        "/var/lib/kubelet/admin": ("/var/lib", "/srv/data\n"),
+        "/var/lib/kubelet/flags.env": ("/var/lib", "flags\nmine\n"),
+        "/var/lib/kubelet/meta.db": ("/var/lib", "new\0"),
+    }
+    assert "over 1 MiB: /etc/kubernetes/backup.db" in str(report["notes"])
+    assert "rescued" not in str(report["differences"])
     assert host.run("find /etc/kubernetes -type f").stdout == "/etc/kubernetes/manifests/.keep\n"
     assert_same(original, observe(host), ignore="rescued|dpkg|/etc/kubernetes|packages: . kube")
     host.run("grep precious /srv/data/deep/file")
@@ -173,7 +193,7 @@ def test_a_disk_or_link_that_was_there_first_stays_and_loses_only_the_nodes_file
     host.run("""
         mkdir -p /var/lib/containerd /srv/kubelet/disk; ln -s /srv/kubelet /var/lib/kubelet
         mount -t tmpfs own /var/lib/containerd; mkdir /var/lib/containerd/lost+found
-        mount -t tmpfs inner /srv/kubelet/disk; truncate -s 1G /srv/kubelet/disk/big
+        mount -t tmpfs inner /srv/kubelet/disk; touch /srv/kubelet/disk/{0..2000}
     """)
     original = observe(host, paths=["/srv"])
     Direct(host).apply(SPEC + "files: {/var/lib/cni: {link: /srv/cni}}")
@@ -192,20 +212,26 @@ def test_what_lies_behind_a_changed_mount_is_not_deleted(host):
     host.run("""
         umount /var/lib/kubelet
         echo '/srv/data /var/lib/containerd none bind' >> /etc/fstab; mount /var/lib/containerd
+        mkdir -p /var/lib/cni/a-b; mount -t tmpfs declared /var/lib/cni/a-b
+        echo '[Mount]' > '/usr/lib/systemd/system/var-lib-cni-a\\x2db.mount'
     """)
     left = leftovers(hostundo(host, "cleanup wipe --yes", status=3))
     assert left.keys() == {"claim state /var/lib/kubelet", "claim state /var/lib/containerd"}
     host.run("ls /var/lib/kubelet/hidden /var/lib/containerd/deep/file")
+    host.run("mountpoint /var/lib/cni/a-b")
 
 
-def test_content_too_large_to_save_needs_a_decision(host):
+def test_a_link_to_the_hosts_own_folders_or_content_too_large_to_save_is_a_blocker(host):
     engine = Direct(host)
     host.run("""
         mkdir /var/lib/{containerd,cni}; truncate -s 50G /var/lib/containerd/layers.img
-        touch /var/lib/cni/small
+        touch /var/lib/cni/small; ln -s /etc /var/lib/kubelet
     """)
-    blocker = engine.blockers(SPEC)["existing-content"]
-    assert (blocker["id"], "53.7 GB" in blocker["message"]) == ("state /var/lib/containerd", True)
+    blockers = engine.blockers(SPEC)
+    assert "leads to /etc" in blockers["reserved-path"]["message"]
+    host.run("rm /var/lib/kubelet")
+    blocker = blockers["existing-content"]
+    assert (blocker["id"], "50 GiB" in blocker["message"]) == ("state /var/lib/containerd", True)
 
     engine.apply(SPEC.replace("grace: 3", "existing: leave"))
     host.run(START)
@@ -216,11 +242,6 @@ def test_content_too_large_to_save_needs_a_decision(host):
     hostundo(host, "reset --yes")
     assert host.run("ls -A /var/lib/containerd").stdout == ""
     host.run("ls /var/lib/cni/small")
-
-
-def test_a_link_cannot_lead_a_claim_into_the_hosts_own_folders(host):
-    host.run("ln -s /etc /var/lib/kubelet")
-    assert "leads to /etc" in Direct(host).blockers(SPEC)["reserved-path"]["message"]
 
 
 def test_a_runtime_that_docker_uses_is_not_claimed_or_stopped(lived_in):
@@ -239,3 +260,8 @@ def test_a_runtime_that_docker_uses_is_not_claimed_or_stopped(lived_in):
     lived_in.run("systemctl disable docker; systemctl start docker")
     assert "claim unit containerd.service" in leftovers(hostundo(lived_in, "reset --yes", status=3))
     assert succeeds(lived_in, "systemctl is-active containerd; ls /var/lib/containerd/moby")
+
+    tasks = "/var/lib/containerd/io.containerd.runtime.v2.task"
+    lived_in.run(f"systemctl stop docker.socket docker; mkdir -p {tasks}/{{moby,k8s.io}}")
+    (blocker,) = hostundo(lived_in, "cleanup wipe --yes", status=1)["blockers"]
+    assert "containers of namespace moby" in blocker["message"]

@@ -1,5 +1,7 @@
 """The three levels and reset, on a stand-in node."""
 
+import re
+
 from tests.support.direct import Direct
 from tests.support.node import POD, SPEC, START, hostundo, leftovers, succeeds
 from tests.support.stock import assert_same, observe
@@ -14,11 +16,11 @@ def test_each_level_goes_as_deep_as_it_says_and_reset_leaves_nothing(host):
     host.run("systemd-run --quiet --unit=bystander sleep 1002")
     original = observe(host, paths=["/srv"])
     Direct(host).apply(SPEC + PREPARED)
-    host.run(START)
+    host.run(START + "echo node > /etc/cni/net.d/10-node.conflist")
 
     live = observe(host, paths=["/srv"])
     plan = host.run("hostundo cleanup wipe --dry-run").stdout
-    for phrase in ("stops 2 processes", "unmounts 2 mounts", "deletes 4 paths, 6 bytes", "cni0"):
+    for phrase in ("stops 2 processes", "unmounts 2 mounts", "4 paths, 6 bytes", "rescued", "cni0"):
         assert phrase in plan
     assert "which stay: /srv/data" in " ".join(plan.split())
     assert_same(live, observe(host, paths=["/srv"]))
@@ -39,6 +41,7 @@ def test_each_level_goes_as_deep_as_it_says_and_reset_leaves_nothing(host):
         assert not succeeds(host, "(iptables-nft-save; ip6tables-legacy-save) | grep KUBE")
         assert host.run("ls /etc/cni/net.d").stdout == "05-ours.conflist\n"
     host.run("hostundo check && systemctl is-enabled kubelet")
+    host.run("cd /var/lib; rm hostundo-rescued/*/etc/cni/net.d/10-node.* && rm -r hostundo-rescued")
 
     host.run(START)
     report = hostundo(host, "reset --yes --strict")
@@ -46,7 +49,7 @@ def test_each_level_goes_as_deep_as_it_says_and_reset_leaves_nothing(host):
     assert_same(original, observe(host, paths=["/srv"]))
 
 
-def test_pods_get_their_grace_and_then_are_killed(host):
+def test_a_stop_spares_itself_and_others_containers_and_kills_pods_after_their_grace(host):
     Direct(host).apply(SPEC)
     host.write("/srv/polite", "trap 'sleep 1; touch /srv/flushed; exit' TERM; sleep 999 & wait")
     host.write("/srv/deaf", "trap '' TERM; while :; do sleep 999; done")
@@ -58,22 +61,18 @@ def test_pods_get_their_grace_and_then_are_killed(host):
         done
         until [ "$(pgrep -cf '^sleep 999')" = 3 ]; do sleep 0.05; done
     """)
-    hostundo(host, "cleanup stop --yes")
-    host.run("test -e /srv/flushed && test ! -e /sys/fs/cgroup/kubepods")
-    assert not succeeds(host, "pgrep -f '^sleep 999'")
-    assert host.run("systemctl list-units --no-legend 'kubepods*' deaf.service").stdout == ""
-
-
-def test_a_cleanup_refuses_to_stop_itself_or_containers_that_are_not_the_nodes(host):
-    Direct(host).apply(SPEC)
-    host.run(START)
     in_pod = "systemd-run --quiet --wait --pipe --slice=kubepods.slice hostundo cleanup stop --yes"
     assert "itself is running in it" in host.run(in_pod, check=False).stdout
     task = "/run/containerd/io.containerd.runtime.v2.task/default/database"
     host.run(f"mkdir -p {task}; echo 1 > {task}/init.pid")
     (blocker,) = hostundo(host, "cleanup stop --yes", status=1)["blockers"]
     assert "in namespace default" in blocker["message"]
-    host.run("systemctl is-active pod-a")
+    host.run(f"systemctl is-active polite && rm -r {task}")
+
+    hostundo(host, "cleanup stop --yes")
+    host.run("test -e /srv/flushed && test ! -e /sys/fs/cgroup/kubepods")
+    assert not succeeds(host, "pgrep -f '^sleep 999'")
+    assert host.run("systemctl list-units --no-legend 'kubepods*' deaf.service").stdout == ""
 
 
 def test_a_busy_volume_stops_the_reset_and_a_retry_completes(host):
@@ -95,24 +94,23 @@ def test_a_busy_volume_stops_the_reset_and_a_retry_completes(host):
     assert_same(original, observe(host, paths=["/srv"]))
 
 
-def test_a_plan_stays_good_while_pods_write(host):
+def test_a_plan_stays_good_while_pods_write_and_the_pyinfra_deploy_wipes(host, sandbox, tmp_path):
     engine = Direct(host)
     engine.apply(SPEC)
     host.run(START)
-    for action in ({"action": "cleanup", "level": "stop"}, {"action": "reset"}):
-        plan = engine.call({**action, "dry": True})
-        host.run(f"mount -t tmpfs tmpfs $(mktemp -d -p {POD}); ip netns add cni-$RANDOM")
-        assert engine.call({**action, "approved": plan["fingerprints"]})["outcome"] == "done"
 
+    def approve_while_pods_write(**request):
+        plan = engine.call({**request, "dry": True})
+        host.run(f"mkdir -p {POD}/new; mount -t tmpfs tmpfs {POD}/new; ip netns add cni-new")
+        assert engine.call({**request, "approved": plan["fingerprints"]})["outcome"] == "done"
 
-def test_the_pyinfra_deploy_cleans_up_and_then_has_nothing_to_do(host, sandbox, tmp_path):
-    Direct(host).apply(SPEC)
-    host.run(START)
+    approve_while_pods_write(action="cleanup", level="stop")
     deploy = ["pyinfra", host.name, "hostundo.deploy.cleanup", "level=wipe", "-y"]
     done = sandbox.run(deploy, cwd=tmp_path)
     assert done.returncode == 0, done.stderr
     assert not succeeds(host, "ls /var/lib/kubelet")
     assert hostundo(host, "cleanup wipe --dry-run")["steps"] == []
+    approve_while_pods_write(action="reset")
 
 
 def test_a_reset_by_name_takes_only_what_no_other_name_claims(host):
@@ -175,7 +173,8 @@ def test_a_reset_killed_at_any_level_is_finished_by_the_next(host):
         "-P /proc/sys/net/ipv4/conf/eth0/rp_filter -e inject=write",
         "-P /var/lib/hostundo/log.jsonl -e inject=unlink,unlinkat",
     ):
-        trace = f"strace -o /dev/null {call}:signal=KILL"
+        names = re.search(r"inject=([\w,]+)", call)[1]
+        trace = f"strace -o /dev/null -e trace={names} {call}:signal=KILL"
         assert host.run(f"{trace} hostundo reset --yes", check=False).returncode == -9, call
     hostundo(host, "reset --yes")
     assert_same(original, observe(host, paths=["/srv"]))

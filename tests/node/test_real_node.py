@@ -1,7 +1,5 @@
 """A real kubelet and containerd, judged by stock tools."""
 
-import pytest
-
 from tests.support import real_node
 from tests.support.direct import Direct
 from tests.support.node import hostundo, succeeds
@@ -13,6 +11,7 @@ REMAINS = """
 pgrep --list-full '^(kubelet|containerd|httpd|sleep)'
 find /sys/fs/cgroup -name '*kubepods*' -o -name 'containerd*'
 ls -d /var/log/pods /var/log/containers /usr/libexec/kubernetes 2> /dev/null
+find /sys/fs/bpf -path '*cilium*' -o -name tc
 true
 """
 PINS = """
@@ -23,40 +22,25 @@ done
 """
 
 
-@pytest.fixture(scope="module")
-def original(node_vm):
-    node_vm.run(real_node.BEFORE)
-    return observe(node_vm, paths=[DATA])
-
-
-def reset_leaves_nothing(host, original):
-    report = hostundo(host, "reset --yes")
-    assert any(DATA in note["message"] for note in report["notes"])
+def test_a_node_goes_without_its_runtime_starts_afresh_and_is_reset_while_it_lives(node_vm):
+    host = node_vm
+    host.run(real_node.BEFORE)
+    original = observe(host, paths=[DATA])
+    Direct(host).apply(real_node.SPEC.replace("[kubernetes-node]", "[kubernetes-node, cilium]"))
+    real_node.start(host)
+    host.run(KILL_CONTAINERD + SERVES)
+    assert DATA in str(hostundo(host, "cleanup wipe --yes")["notes"])
     assert host.run(REMAINS).stdout == ""
-    assert_same(original, observe(host, paths=[DATA]))
-    assert report["differences"] == []
+    assert not succeeds(host, "ls /var/lib/kubelet || ls /var/lib/containerd || ip link show cni0")
 
-
-def test_reset_takes_a_live_node_off_the_host(node_vm, original):
-    Direct(node_vm).apply(real_node.SPEC.replace("[kubernetes-node]", "[kubernetes-node, cilium]"))
-    real_node.start(node_vm)
-    node_vm.run(PINS)
-    mounts = node_vm.run("findmnt --raw --output TARGET,SOURCE").stdout
+    real_node.start(host)
+    mounts = host.run(PINS + "findmnt --raw --output TARGET,SOURCE").stdout
     assert "empty-dir/memory tmpfs" in mounts
     assert f"[{DATA}/site]" in mounts
-    reset_leaves_nothing(node_vm, original)
-    assert node_vm.run("find /sys/fs/bpf -path '*cilium*' -o -name tc").stdout == ""
-
-
-def test_a_node_starts_afresh_after_a_wipe_and_goes_without_its_runtime(node_vm, original):
-    Direct(node_vm).apply(real_node.SPEC)
-    real_node.start(node_vm)
-    hostundo(node_vm, "cleanup wipe --yes")
-    assert node_vm.run(REMAINS).stdout == ""
-    assert not succeeds(
-        node_vm, "ls /var/lib/kubelet || ls /var/lib/containerd || ip link show cni0"
-    )
-
-    real_node.start(node_vm)
-    node_vm.run(KILL_CONTAINERD + SERVES)
-    reset_leaves_nothing(node_vm, original)
+    report = hostundo(host, "reset --yes")
+    assert DATA in str(report["notes"])
+    assert report["differences"] == []
+    rescued = {one["place"].rpartition("/")[2] for one in report["rescued"]}
+    assert rescued == {"10-pods.conflist", "idle.yaml", "web.yaml"}
+    assert host.run("rm -r /var/lib/hostundo-rescued" + REMAINS).stdout == ""
+    assert_same(original, observe(host, paths=[DATA]))

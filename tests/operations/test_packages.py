@@ -103,6 +103,12 @@ def test_dnf_installs_from_a_repository_in_the_same_spec(rpm_host):
 files:
   /etc/yum.repos.d/local.repo: {content: "[local]\nbaseurl=file:///srv/repository\ngpgcheck=0\n"}
 """
+    # As dnf 5 answers while another holds its lock.
+    busy = """#!/bin/sh
+        [ "$(echo >> /tmp/tries; wc -l < /tmp/tries)" -gt 1 ] && exec /usr/bin/dnf "$@"
+        echo 'Transaction failed: Failed to obtain rpm transaction lock.' >&2; exit 1
+    """
+    rpm_host.write("/usr/local/bin/dnf", busy, 0o755)
     engine = Direct(rpm_host)
     engine.apply(f"packages: [greeter, any-shell]{source}")
     engine.apply(f"packages: [greeter, any-shell]{source}", "unchanged")

@@ -38,7 +38,6 @@ set -e
 systemctl enable --now --quiet containerd kubelet
 mkdir -p {POD}/{{memory,bound}} /var/lib/containerd/layers/1 /run/containerd/a/rootfs /etc/cni/net.d
 echo layer > /var/lib/containerd/layers/1/file
-echo node > /etc/cni/net.d/10-node.conflist
 mount -t tmpfs tmpfs {POD}/memory
 mount -t tmpfs tmpfs /run/containerd/a/rootfs
 mount --bind /srv/data {POD}/bound

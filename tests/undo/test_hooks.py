@@ -124,14 +124,6 @@ def test_a_failing_hook_stops_a_prepare(bare):
     assert [warning["code"] for warning in report["warnings"]] == ["hook-failed"]
 
 
-def test_what_a_hook_changes_first_is_the_original(bare):
-    program(bare, "writes", "printf theirs > /etc/hooked")
-    Direct(bare).apply(FILE + hooks(("host.prepare.before", "/opt/writes", {})))
-    assert bare.read("/etc/hooked") == "one"
-    bare.run("hostundo reset --yes")
-    assert bare.read("/etc/hooked") == "theirs"
-
-
 def test_a_failing_hook_blocks_a_reset_only_if_required(bare):
     engine = Direct(bare)
     program(bare, "fails", "echo not drained; exit 1")
@@ -146,11 +138,16 @@ def test_a_failing_hook_blocks_a_reset_only_if_required(bare):
     assert not exists(bare, "/etc/hooked")
 
 
-def test_node_hooks_run_round_each_level(bare):
+def test_node_hooks_run_round_each_level_and_what_a_hook_changes_first_is_the_original(bare):
     bare.write("/opt/tell", TELL, 0o755)
-    Direct(bare).apply(CLAIM + hooks(("node.*.*", "/opt/tell", {})))
+    program(bare, "writes", "printf theirs > /etc/hooked")
+    listed = hooks(("node.*.*", "/opt/tell", {}), ("host.prepare.before", "/opt/writes", {}))
+    Direct(bare).apply(FILE + CLAIM + listed)
+    assert bare.read("/etc/hooked") == "one"
     bare.run("hostundo cleanup wipe --yes")
     assert [heard["event"] for heard in told(bare)] == list(EVENTS[2:6])
+    bare.run("hostundo reset --yes")
+    assert bare.read("/etc/hooked") == "theirs"
 
 
 def test_only_a_program_that_is_roots_alone_is_run(bare):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 
-from hostundo.undo import guard, places
+from hostundo.undo import guard, install, places
 from hostundo.undo.actions.boot import await_boot
 from hostundo.undo.errors import HostundoError
 from hostundo.undo.host import Host
@@ -37,6 +37,7 @@ def cleanup(request: Request, host: Host) -> Report:
         run.write()
         work.run()
         run.finish()
+        install.keep_bytecode(host)
     report.update(run_report(run))
     report["warnings"] += work.hook_warnings
     return report

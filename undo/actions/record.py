@@ -6,15 +6,13 @@ import os
 
 from hostundo.undo import baseline, guard, install
 from hostundo.undo.actions.boot import await_boot
-from hostundo.undo.errors import HostundoError
+from hostundo.undo.errors import EXPECTED, HostundoError
 from hostundo.undo.host import Host
 from hostundo.undo.ledger import Ledger
 from hostundo.undo.lock import locked
 from hostundo.undo.recording import abandoned, child, closing, manifest, paths, require_name
 from hostundo.undo.requests import Request, failure
 from hostundo.undo.resource import Report
-
-DEFAULT_NAME = "recorded"
 
 
 def record(request: Request, host: Host) -> Report:
@@ -26,7 +24,7 @@ def record(request: Request, host: Host) -> Report:
     """
     if request.get("close"):
         return _close(request, host)
-    name = request.get("name") or DEFAULT_NAME
+    name = request["name"]
     tops = paths.roots(request.get("paths") or paths.DEFAULT)
     report = _look(request, host, name, tops)
     if request.get("dry") or host.contents.missing:
@@ -46,16 +44,17 @@ def record(request: Request, host: Host) -> Report:
                 install.keep_bytecode(host)
                 return {"outcome": "unchanged", "name": name, **told}
             ran = runner.run(request, lambda now: manifest.write_header({**header, "process": now}))
-        except BaseException:
+        except BaseException as error:
             closing.discard(host)
-            install.tidy_after_undo(host)
-            raise
+            leftovers = install.tidy_after_undo(host)
+            if not isinstance(error, EXPECTED):
+                raise
+            return {**failure(error), **told, "leftovers": leftovers}
         # Only the program is logged, since its arguments may be secrets.
         program = os.path.basename(request["command"][0])
         about = {**request.get("about", {}), "program": program, "status": ran["status"]}
         closed = closing.close(host, header, late=False, **about)
-        install.tidy_after_undo(host)
-    report = {**closed, **told, **ran}
+        report = _tidied(host, {**closed, **told, **ran})
     if ran["status"]:
         fix = "take back what it changed with: hostundo rollback" if "run" in report else ""
         message = f"the command exited with status {ran['status']}"
@@ -67,14 +66,24 @@ def _look(request: Request, host: Host, name: str, tops: list[str]) -> Report:
     require_name(name)
     if "command" in request:
         child.require_runnable(request["command"])
-    Ledger.open().require_whole()
+    ledger = Ledger.open()
+    ledger.require_whole()
+    _require_own_name(ledger, name)
     install.check_launcher()
     if not request.get("dry"):
         guard.require_settled()
-    saves = paths.measure(tops, paths.moving())
+    saves = paths.size(tops, paths.moving())
     install.ask_for_library(host)
     plan = {"name": name, "watched": tops, "saves": saves, "steps": [], "fingerprints": {}}
     return {"outcome": "planned", **plan}
+
+
+def _require_own_name(ledger: Ledger, name: str) -> None:
+    """A spec converges all of its name, so the next apply could only undo the recording."""
+    kinds = {key.kind for key, by_name in ledger.wants.items() if name in by_name}
+    if kinds and "recording" not in kinds:
+        message = f"{name} is the name of a spec, or the owner of operations"
+        raise HostundoError(message, code="name-taken", fix="give the recording another name")
 
 
 def _open(host: Host, header: Report, tops: list[str]) -> None:
@@ -104,6 +113,14 @@ def _close(request: Request, host: Host) -> Report:
                 code="recording-closed",
                 fix="see what was recorded with: hostundo log",
             )
-        if header:
-            install.tidy_after_undo(host)
-        return report
+        return _tidied(host, report) if header else report
+
+
+def _tidied(host: Host, report: Report) -> Report:
+    """A recording that logged nothing leaves nothing, or else says what stays."""
+    if leftovers := install.tidy_after_undo(host):
+        error = HostundoError(leftovers[0]["reason"], fix=leftovers[0]["fix"])
+        return {**report, **failure(error, "leftovers"), "leftovers": leftovers}
+    if "run" in report:
+        install.keep_bytecode(host)
+    return report

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import time
 
 from hostundo.undo.command.flow import change
 from hostundo.undo.command.parser import Arguments
@@ -18,7 +19,9 @@ def record(arguments: Arguments, target: Target) -> int:
     if arguments.close:
         return change(arguments, target, {"action": "record", "close": True})
     paths = arguments.path or []
-    request: Request = {"action": "record", "name": arguments.name, "command": arguments.words}
+    # Made here, so that it is the same on every host.
+    name = arguments.name or time.strftime("recorded-%Y%m%d-%H%M%S", time.gmtime())
+    request: Request = {"action": "record", "name": name, "command": arguments.words}
     if not arguments.inventory:
         paths = [path and os.path.abspath(path) for path in paths]
         os.umask(umask := os.umask(0o077))

@@ -59,7 +59,7 @@ class Apt(Installer):
         return Forecast(
             unknown=missing if fresh else (),
             doubtful=() if fresh else missing,
-            removed=re.findall(r"(?m)^Remv (\S+)", tried.output),
+            removed=re.findall(r"(?m)^(?:Remv|Purg) (\S+)", tried.output),
             upgraded=re.findall(r"(?m)^Inst (\S+) \[", tried.output),
         )
 

@@ -10,6 +10,7 @@ from contextlib import suppress
 from hostundo.undo import disk, places
 from hostundo.undo.errors import HostundoError
 from hostundo.undo.kind import Description, Kind
+from hostundo.undo.phrases import in_units
 from hostundo.undo.programs import Finished, run
 from hostundo.undo.resource import Key, Stage, State, Step
 
@@ -108,7 +109,7 @@ def _run(definition: State, script: str) -> Finished:
         if error.code == "timeout":
             message, fix = f"did not finish in {seconds} s", "raise its `timeout`"
         else:
-            message, fix = f"printed more than {OUTPUT_LIMIT >> 20} MiB", "redirect its output"
+            message, fix = f"printed more than {in_units(OUTPUT_LIMIT)}", "redirect its output"
         raise HostundoError(f"`{script}` {message}", code=error.code, fix=fix) from None
 
 

@@ -5,16 +5,23 @@ from __future__ import annotations
 import json
 from collections.abc import Iterable, Sequence
 
+from hostundo.undo import systemd
 from hostundo.undo.errors import HostundoError
 from hostundo.undo.files.reading import file_chunks, same_path
 from hostundo.undo.host import Host
 from hostundo.undo.kind import Description, Kind
+from hostundo.undo.phrases import first_few
 from hostundo.undo.programs import decode, encode
-from hostundo.undo.resource import Entry, Key, Report, State, Step
+from hostundo.undo.resource import Entry, Key, Report, Stage, State, Step
 
 
 class Recording(Kind):
-    """Its id is the name. A state lists `runs`, each with the `rows` it changed in shared files."""
+    """Its id is the name. A state lists `runs`.
+
+    A run may have the `rows` that it changed in shared files, and the services that it `reloaded`.
+    """
+
+    stages = (Stage.RELOAD,)
 
     def __init__(self, host: Host) -> None:
         super().__init__(host)
@@ -27,6 +34,10 @@ class Recording(Kind):
         return self._written.get(name) or logged or {"runs": []}
 
     def write(self, step: Step) -> None:
+        shown = systemd.show(_reloaded(step), "ActiveState", "CanReload")
+        able = (name for name, unit in shown.items() if unit["CanReload"] == "yes")
+        if running := [name for name in able if shown[name]["ActiveState"] == "active"]:
+            systemd.systemctl("reload", units=running)
         self._written[step.id] = step.target
 
     def effects(self, step: Step) -> Iterable[Key]:
@@ -37,12 +48,17 @@ class Recording(Kind):
 
     def review(self, steps: Sequence[Step]) -> None:
         undone = [step for step in steps if step.undo and step.differs]
+        for step in undone:
+            if self.host.action == "apply":
+                fix = f"give the spec another name, or first run: hostundo reset --name {step.id}"
+                step.block("it has this spec's name, so would be undone", "name-taken", fix)
+            elif services := _reloaded(step):
+                step.notes.append(f"these reload their old files: {', '.join(services)}")
         for step in undone if self.host.action != "rollback" else ():
             if shared := [key for key in step.entry.effects if key not in self.host.steps]:
-                more = f" and {len(shared) - 5:,} more" if len(shared) > 5 else ""
-                listed = ", ".join(map(str, shared[:5])) + more
+                listed = first_few(shared, 5)
                 step.notes.append(f"another name has changed these too, so they stay: {listed}")
-        runs = [r for step in undone for r in step.found["runs"] if r not in step.target["runs"]]
+        runs = [run for step in undone for run in _undone_runs(step)]
         try:
             newest_first = sorted((r for r in runs if "rows" in r), key=lambda run: -run["run"])
             deltas = [json.loads(self.host.contents.read(run["rows"])) for run in newest_first]
@@ -80,3 +96,11 @@ class Recording(Kind):
 
     def owns(self, step: Step, difference: Report) -> bool:
         return False
+
+
+def _undone_runs(step: Step) -> list[State]:
+    return [run for run in step.found["runs"] if run not in step.target["runs"]]
+
+
+def _reloaded(step: Step) -> list[str]:
+    return sorted({name for run in _undone_runs(step) for name in run.get("reloaded", ())})

@@ -8,6 +8,7 @@ from fnmatch import fnmatchcase
 from hostundo.undo import places
 from hostundo.undo.kinds.boot_unit import FIREWALL_LOADERS
 
+KERNEL_TREES = ("/dev", "/proc", "/sys")
 # A node may have a folder inside one of these, but not the whole.
 _SHARED = (
     "/bin", "/etc/default", "/etc/modules-load.d", "/etc/sysctl.d", "/etc/systemd/system", "/home",
@@ -18,7 +19,7 @@ _SHARED = (
 )  # fmt: skip
 # Nor anything inside these.
 _RESERVED = (
-    places.HOME, places.RESCUED, places.LAUNCHER, "/boot", "/dev", "/proc", "/sys", "/etc/fstab",
+    places.HOME, places.RESCUED, places.LAUNCHER, *KERNEL_TREES, "/boot", "/etc/fstab",
     "/etc/group", "/etc/hostundo", "/etc/netplan", "/etc/network", "/etc/NetworkManager",
     "/etc/pam.d", "/etc/passwd", "/etc/shadow", "/etc/ssh", "/etc/sudoers", "/etc/sudoers.d",
     "/lib/modules", "/root/.ssh", "/run/dbus", "/run/sshd", "/run/systemd", "/run/udev",

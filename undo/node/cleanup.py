@@ -16,9 +16,10 @@ from hostundo.undo.node.families import FAMILIES
 from hostundo.undo.node.host_paths import host_paths
 from hostundo.undo.node.mount_owners import node_mounts
 from hostundo.undo.node.stop import find_cgroups, stop, unit_names
-from hostundo.undo.node.trees import Trees
+from hostundo.undo.node.trees import Trees, holds_configuration
 from hostundo.undo.node.unmount import unmount
 from hostundo.undo.output.terminal import count
+from hostundo.undo.phrases import first_few
 from hostundo.undo.resource import Key, Report, Step
 
 if TYPE_CHECKING:
@@ -42,6 +43,8 @@ class Cleanup:
 
     def review(self) -> None:
         sharing.review_processes(self.host, self.claims)
+        if "wipe" in self.levels:
+            sharing.review_store(self.trees.claims)
         if not self.claims or self.blocked:
             return
         with self.claims[0].step.checking():
@@ -77,15 +80,14 @@ class Cleanup:
                 yield claim, f"unmounts {count(mounts.count(claim), 'mount')}"
             if claim.sort == "volatile" or "wipe" in self.levels:
                 size = self.trees.size(claim, _MEASURED_IN_PLAN if self.dry else _MEASURED_IN_RUN)
-                yield from [(claim, f"deletes {size}")] if size.paths else ()
+                rescued = "; small files are rescued first" if holds_configuration(claim) else ""
+                yield from [(claim, f"deletes {size}{rescued}")] if size.paths else ()
         for level, family in FAMILIES:
             named = family(self.host, self.claims)
             found = named.of_node() if level in self.levels and named.claims else {}
             for claim in named.claims:
                 if names := [name for name in found if found[name] is claim]:
-                    more = len(names) - _MOST_NAMES
-                    rest = f" and {more:,} more" if more > 0 else ""
-                    yield claim, f"deletes {', '.join(names[:_MOST_NAMES])}{rest}"
+                    yield claim, f"deletes {first_few(names, _MOST_NAMES)}"
 
     def run(self) -> None:
         for level in self.levels:

@@ -7,12 +7,10 @@ from contextlib import suppress
 
 from hostundo.undo.mounts import Mount, read_mounts
 from hostundo.undo.node import processes
-from hostundo.undo.node.bounds import within
+from hostundo.undo.node.bounds import KERNEL_TREES, within
 from hostundo.undo.node.claims import PATHS, Claim, of_sort
 from hostundo.undo.node.mount_owners import node_mounts, source_of
 from hostundo.undo.node.stop import find_cgroups
-
-_KERNEL = ("/proc", "/sys", "/dev")
 
 
 def host_paths(claims: Sequence[Claim]) -> list[str]:
@@ -35,7 +33,7 @@ def host_paths(claims: Sequence[Claim]) -> list[str]:
             copied = alike if any(m.point == "/" and _view(m) in alike for m in seen) else ()
             used.update({(m.device, m.root): m for m in seen if _view(m) not in copied})
     sources = {source_of(mount, hosts) for mount in used.values() if mount.type != "nsfs"}
-    inside = (*_KERNEL, *(claim.record["root"] for claim in paths))
+    inside = (*KERNEL_TREES, *(claim.record["root"] for claim in paths))
     return sorted(s for s in sources if s and not any(within(s, folder) for folder in inside))
 
 

@@ -6,13 +6,14 @@ import os
 import re
 from collections import Counter
 from collections.abc import Sequence
+from glob import glob
 
 from hostundo.undo import disk, systemd
 from hostundo.undo.files.folders import follow_links
 from hostundo.undo.mounts import Mount, unescape
 from hostundo.undo.node.bounds import within
 from hostundo.undo.node.claims import Claim
-from hostundo.undo.programs import decode
+from hostundo.undo.programs import decode, encode
 
 
 def node_mounts(table: Sequence[Mount], claims: Sequence[Claim]) -> dict[Mount, Claim]:
@@ -45,19 +46,19 @@ def _height(mount: Mount, by_id: dict[int, Mount]) -> int:
 
 
 def _declared() -> set[str]:
-    rows = (line.split() for line in _text("/etc/fstab").splitlines())
+    rows = (line.split() for line in decode(disk.read("/etc/fstab") or b"").splitlines())
     points = [unescape(row[1]) for row in rows if len(row) > 1 and not row[0].startswith("#")]
-    for name in os.listdir(systemd.UNIT_FOLDER):
-        if name.endswith(".mount"):
-            unit = _text(f"{systemd.UNIT_FOLDER}/{name}")
-            points += re.findall(r"(?m)^\s*Where\s*=\s*(.*\S)", unit)
+    units = (path for folder in systemd.CONFIGURATION for path in glob(f"{folder}/*.mount"))
+    points += (_point_of(unit) for unit in units if os.path.isfile(unit))  # a mask is no file
     # Only the folders above are resolved: looking at the mount itself could hang.
     places = (os.path.split(os.path.normpath(point)) for point in points if point.startswith("/"))
     return {os.path.join(follow_links(folder), name) for folder, name in places}
 
 
-def _text(path: str) -> str:
-    return decode(disk.read(path) or b"")
+def _point_of(unit: str) -> str:
+    """systemd takes it from the unit's name, and refuses a `Where=` that says otherwise."""
+    escaped = encode(os.path.basename(unit).removesuffix(".mount").replace("-", "/"))
+    return "/" + decode(re.sub(rb"\\x([0-9a-f]{2})", lambda m: bytes([int(m[1], 16)]), escaped))
 
 
 def source_of(mount: Mount, others: Sequence[Mount]) -> str | None:

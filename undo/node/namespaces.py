@@ -18,9 +18,9 @@ from hostundo.undo.node.named import Named
 from hostundo.undo.node.remover import remove_if_empty
 from hostundo.undo.node.stop import wait
 from hostundo.undo.node.unmounter import Unmounter
-from hostundo.undo.node.walk import Met, walk
 from hostundo.undo.programs import run
 from hostundo.undo.resource import State
+from hostundo.undo.walk import Met, walk
 
 FOLDER = "/run/netns"
 BPF = "/sys/fs/bpf"
@@ -95,7 +95,7 @@ class Pins(Named):
     def listing(self) -> Mapping[str, Any]:
         """In an order in which they can be deleted."""
         closed = {mount.point for mount in read_mounts()} - {BPF}
-        items = walk(BPF, closed, root_is_mount=True)
+        items = walk(BPF, closed.__contains__, root_is_mount=True)
         return {i.path: i.met for i in items if i.met in (Met.FILE, Met.FOLDER_END)}
 
     def matches(self, claim: Claim, name: str) -> bool:

@@ -9,6 +9,7 @@ from contextlib import suppress
 
 from hostundo.undo import disk
 from hostundo.undo.node.bounds import within
+from hostundo.undo.phrases import first_few
 from hostundo.undo.programs import decode
 
 CGROUPS = "/sys/fs/cgroup"
@@ -50,12 +51,24 @@ def cgroup_of(process: int | str) -> str:
 
 def describe(pids: Sequence[int]) -> str:
     """Such as `pid 812 (backup, state D)`."""
-    named = []
-    for pid in pids[:MOST_NAMED]:
-        head, _, tail = _read(f"/proc/{pid}/stat").rpartition(") ")
-        named.append(f"pid {pid} ({head.partition('(')[2]}, state {tail[:1] or 'gone'})")
-    more = f" and {len(pids) - MOST_NAMED} more" if len(pids) > MOST_NAMED else ""
-    return ", ".join(named) + more
+    return first_few([_described(pid) for pid in pids], MOST_NAMED)
+
+
+def _described(pid: int) -> str:
+    program, fields = _stat(pid)
+    return f"pid {pid} ({program}, state {fields[0] if fields else 'gone'})"
+
+
+def start_time(pid: int) -> str | None:
+    """When a live process started, which tells it from a later one with the same id."""
+    _, fields = _stat(pid)
+    return fields[19] if fields and fields[0] != "Z" else None
+
+
+def _stat(pid: int) -> tuple[str, list[str]]:
+    """Its program, whose name may hold anything, and the fields after that."""
+    head, _, tail = _read(f"/proc/{pid}/stat").rpartition(") ")
+    return head.partition("(")[2], tail.split()
 
 
 def by_namespace(type_: str) -> dict[str, list[int]]:

@@ -1,60 +1,21 @@
-"""Measures and removes trees, within the bounds that `walk` keeps."""
+"""Removes trees, within the bounds that `walk` keeps."""
 
 from __future__ import annotations
 
 import errno
 import os
-import stat
 from collections.abc import Container, Iterable, Mapping
 from contextlib import suppress
-from typing import NamedTuple
 
 from hostundo.undo.files.folders import ancestors, parent_of
 from hostundo.undo.mounts import Mount, read_mounts
 from hostundo.undo.node.bounds import within
 from hostundo.undo.node.releaser import Releaser
-from hostundo.undo.node.walk import Item, Met, walk
-from hostundo.undo.output.terminal import count
+from hostundo.undo.walk import Item, Met, type_of, walk
 
 MOST_FAILURES = 10
 ANY_TYPE = "any"
-_TYPES = {stat.S_IFREG: "file", stat.S_IFDIR: "directory", stat.S_IFLNK: "link"}
 _MOUNTED = "it is a mount point, and nothing is deleted through one"
-
-
-class Size(NamedTuple):
-    paths: int
-    bytes: int
-    whole: bool = True  # False if measuring stopped early
-
-    def __str__(self) -> str:
-        unit, name = next(pair for pair in _UNITS if self.bytes >= pair[0] or pair[0] == 1)
-        amount = f"{self.bytes / unit:.{0 if unit == 1 else 1}f} {name}"
-        return f"{'' if self.whole else 'at least '}{count(self.paths, 'path')}, {amount}"
-
-
-_UNITS = ((10**12, "TB"), (10**9, "GB"), (10**6, "MB"), (10**3, "kB"), (1, "bytes"))
-
-
-def measure(items: Iterable[Item], most: Size) -> Size:
-    paths = size = 0
-    for item in items:
-        if item.met is Met.FILE:
-            with suppress(FileNotFoundError):
-                size += os.lstat(item.name, dir_fd=item.folder).st_size
-        paths += item.met in (Met.FILE, Met.FOLDER)
-        if paths > most.paths or size > most.bytes:
-            return Size(paths, size, whole=False)
-    return Size(paths, size)
-
-
-def type_of(item: Item) -> str:
-    if item.met is not Met.FILE:
-        return "directory"
-    try:
-        return _TYPES.get(stat.S_IFMT(os.lstat(item.name, dir_fd=item.folder).st_mode), "special")
-    except FileNotFoundError:
-        return "absent"
 
 
 def is_kept(item: Item, kept: Mapping[str, str]) -> bool:
@@ -76,7 +37,7 @@ def remove(
     )
     # On a file server, a file that is deleted while open is only renamed.
     with Releaser(allowed=bool(holder and holder.holds_local_files)) as releaser:
-        for item in walk(root, closed, root_is_mount=root_is_mount):
+        for item in walk(root, closed.__contains__, root_is_mount=root_is_mount):
             if item.met is Met.FOLDER or (item.met is not Met.MOUNT and is_kept(item, kept)):
                 continue
             reason = _MOUNTED if item.met is Met.MOUNT else _delete(item, releaser)

@@ -15,14 +15,13 @@ from hostundo.undo.mounts import Mount, read_mounts
 from hostundo.undo.node.bounds import path_objection, within
 from hostundo.undo.node.claims import PATHS, Claim, logged, of_sort
 from hostundo.undo.node.mount_owners import node_mounts
-from hostundo.undo.node.remover import Size, measure, type_of
-from hostundo.undo.node.walk import LONGEST_PATH, Item, Met, walk
 from hostundo.undo.resource import Key, State
+from hostundo.undo.walk import LONGEST_PATH, Item, Met, Size, measure, type_of, walk
 
 if TYPE_CHECKING:
     from hostundo.undo.host import Host
 
-LIMIT = Size(paths=2_000, bytes=100 * 10**6)
+LIMIT = Size(paths=2_000, bytes=100 << 20)
 CLOSED: State = {"type": "closed"}  # not saved, so never entered or deleted
 
 
@@ -61,7 +60,7 @@ class Survey:
         self.inherited.update({path: files[path] for path in files if within(path, self.root)})
 
     def _items(self) -> Iterator[Item]:
-        return walk(self.root, self.closed, root_is_mount=True)
+        return walk(self.root, self.closed.__contains__, root_is_mount=True)
 
     def size(self) -> Size:
         size = measure(self._items(), LIMIT)

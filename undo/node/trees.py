@@ -4,30 +4,24 @@ from __future__ import annotations
 
 import os
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING
 
-from hostundo.undo import disk, packages, rescue, systemd
+from hostundo.undo import disk, packages, systemd
 from hostundo.undo.errors import HostundoError
 from hostundo.undo.files.folders import ancestors, follow_links
-from hostundo.undo.files.reading import file_chunks, read_path, same_path
+from hostundo.undo.files.reading import read_path, same_path
 from hostundo.undo.files.writing import Write, write_paths
 from hostundo.undo.mounts import read_mounts
 from hostundo.undo.node.bounds import within
 from hostundo.undo.node.claims import PATHS, Claim, logged, of_sort
 from hostundo.undo.node.mount_owners import node_mounts, source_of
-from hostundo.undo.node.remover import (
-    ANY_TYPE,
-    Size,
-    is_kept,
-    measure,
-    remove,
-    remove_if_empty,
-)
+from hostundo.undo.node.remover import ANY_TYPE, is_kept, remove, remove_if_empty
+from hostundo.undo.node.rescuing import rescue_changed, rescue_configuration
 from hostundo.undo.node.survey import CLOSED, our_files
-from hostundo.undo.node.walk import Item, walk
 from hostundo.undo.resource import Entry, Key, State, Step
+from hostundo.undo.walk import Item, Size, measure, type_of, walk
 
 if TYPE_CHECKING:
     from hostundo.undo.host import Host
@@ -41,7 +35,10 @@ class Trees:
     def __init__(self, host: Host, claims: Sequence[Claim]) -> None:
         self.host = host
         # An outer path goes first, so that an inner one has the last word on its own files.
-        self.claims = sorted(of_sort(claims, *PATHS), key=lambda claim: claim.record["root"])
+        # Configuration goes last: on a full disk, rescuing it needs the room that the rest frees.
+        self.claims = sorted(
+            of_sort(claims, *PATHS), key=lambda c: (_is_in_etc(c.record["root"]), c.record["root"])
+        )
         self.ours = {file for file, keys in our_files(host).items() if any(map(self._holds, keys))}
         cleaned = {claim.step.key for claim in claims}
         others = (c for c in of_sort(logged(host), *PATHS) if c.step.key not in cleaned)
@@ -114,6 +111,16 @@ class Trees:
         self.clean(*PATHS)
 
 
+def _is_in_etc(path: str) -> bool:
+    return within(path, "/etc")
+
+
+def holds_configuration(claim: Claim) -> bool:
+    """Whether people may have added files by hand, which are then rescued."""
+    named = _is_in_etc(claim.name) or _is_in_etc(claim.record["root"])
+    return named and not claim.record["too_large"]
+
+
 def _is_left(claim: Claim) -> bool:
     return bool(claim.record["too_large"]) and claim.setting("existing") != "wipe"
 
@@ -145,12 +152,16 @@ class Tree:
         if self.root in self.hosts_mounts or claim.record["too_large"]:
             self.kept[self.root] = "directory"
 
-    def node_items(self) -> Iterator[Item]:
+    def node_items(self, among: Container[str] | None = None) -> Iterator[Item]:
         """What is there, and is not to be kept."""
         closed = self.closed | self.node_mounts
         staying = (path for path in (*self.kept, *self.closed) if within(path, self.root))
         holding = {folder for path in staying if self._exists(path) for folder in ancestors(path)}
-        for item in walk(self.root, closed, root_is_mount=True):
+
+        def is_closed(path: str) -> bool:
+            return path in closed or (among is not None and path not in among)
+
+        for item in walk(self.root, is_closed, root_is_mount=True):
             if not is_kept(item, self.kept) and item.path not in holding:
                 yield item
 
@@ -168,6 +179,7 @@ class Tree:
         if self.root not in self.saved and os.path.islink(self.root):
             target = os.readlink(self.root)
             self.claim.step.notes.append(f"it became a link to {target}, where nothing is deleted")
+        self._rescue()
         failures = remove(self.root, self.kept, self.closed, root_is_mount=self.was_mount)
         if not failures and (item := next(self.node_items(), None)):
             failures[item.path] = "it is there again after being deleted, so something still writes"
@@ -176,6 +188,16 @@ class Tree:
         self._restore()
         if self.root.startswith(systemd.CONFIGURATION):
             self.trees.host.reload_needed = True
+
+    def _rescue(self) -> None:
+        """Keep what is about to be deleted and may not be the node's, or else delete nothing."""
+        step = self.claim.step
+        # Another type of thing in a saved one's place goes before that is put back.
+        for item in self.node_items(among=self.saved):
+            if type_of(item) in ("file", "link"):
+                rescue_changed(step, item.path, read_path(item.path), self.saved[item.path])
+        if holds_configuration(self.claim):
+            rescue_configuration(step, (i for i in self.node_items() if i.path not in self.saved))
 
     def _require_same_place(self) -> None:
         """What lies behind a changed link or mount was never seen, so is not the node's."""
@@ -209,7 +231,7 @@ class Tree:
                 step = Step(Key("path", path), Entry(), {}, undo=True)
                 with step.trying():
                     if not same_path(found := read_path(path), state):
-                        self._rescue(path, found, state)
+                        rescue_changed(self.claim.step, path, found, state)
                         writes.append(Write(path, found, dict(state), step))
                 self.claim.step.leftovers += step.leftovers
         if writes:
@@ -228,14 +250,3 @@ class Tree:
         if package:  # an upgrade or a removal since then stands
             return bool(self.trees.versions.get(package) == version)
         return state["type"] == "directory" or path not in self.trees.packaged
-
-    def _rescue(self, path: str, found: State, saved: State) -> None:
-        """People's edits cannot be told from the node's. Outside /etc they edit only text."""
-        if found["type"] != "file" or found["content"] == saved.get("content"):
-            return
-        if within(self.claim.name, "/etc") or (self.claim.sort == "state" and _is_text(path)):
-            self.claim.step.rescued.append(rescue.keep_chunks(path, file_chunks(path)))
-
-
-def _is_text(path: str) -> bool:
-    return not any(b"\0" in chunk for chunk in file_chunks(path))

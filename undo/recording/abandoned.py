@@ -30,13 +30,15 @@ def close_first(action: Callable[[Request, Host], Report], request: Request, hos
         require_finished(host)
         with locked():
             closed = close_late(host)
-            if "name" in closed:
-                install.tidy_after_undo(host)
+            leftovers = install.tidy_after_undo(host) if "name" in closed else []
     except EXPECTED as error:
         if not request.get("forget") or getattr(error, "code", "") in ("recording", "locked"):
             raise
-        closed = {"rescued": _give_up()}
+        closed, leftovers = {"rescued": _give_up()}, []
     report = action(request, host)
+    # Any other run needs hostundo on the host, or has tried again to remove it.
+    if leftovers and report["outcome"] == "unchanged":
+        report.update(outcome="leftovers", leftovers=leftovers)
     told = {name: [*closed.get(name, ()), *report.get(name, ())] for name in ("notes", "rescued")}
     return {**report, **told}
 

@@ -9,8 +9,9 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import Any
 
-from hostundo.undo import disk, places
+from hostundo.undo import places
 from hostundo.undo.errors import HostundoError
+from hostundo.undo.node.processes import start_time
 from hostundo.undo.resource import Report, State
 
 OUTPUT_KEPT = 64 << 10
@@ -51,10 +52,15 @@ class Child:
         if not self._attached:
             kept = os.open(places.HOME, os.O_TMPFILE | os.O_RDWR, 0o600)
             streams = {"stdin": subprocess.DEVNULL, "stdout": kept, "stderr": kept}
-        umask = request.get("umask", -1)
-        process = self._process = subprocess.Popen(request["command"], umask=umask, **streams)
-        with suppress(OSError):
-            started({"pid": process.pid, "since": _since(process.pid)})
+
+        def announce() -> None:
+            """In the child, before the command: if we are killed, it is known to be running."""
+            with suppress(OSError):
+                started({"pid": os.getpid(), "since": start_time(os.getpid())})
+
+        process = self._process = subprocess.Popen(
+            request["command"], umask=request.get("umask", -1), preexec_fn=announce, **streams
+        )
         status = process.wait()
         ran: Report = {"status": status if status >= 0 else 128 - status}
         if not self._attached:
@@ -65,13 +71,4 @@ class Child:
 
 
 def is_running(process: State) -> bool:
-    return process["since"] is not None and _since(process["pid"]) == process["since"]
-
-
-def _since(pid: int) -> str | None:
-    """When a live process started, which tells it from a later one with the same id."""
-    with suppress(ProcessLookupError):
-        fields = (disk.read(f"/proc/{pid}/stat") or b"").rpartition(b")")[2].split()
-        if fields and fields[0] != b"Z":
-            return fields[19].decode()
-    return None
+    return process["since"] is not None and start_time(process["pid"]) == process["since"]

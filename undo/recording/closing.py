@@ -39,7 +39,7 @@ def close(host: Host, header: State, *, late: bool, **about: Any) -> Report:
         if findings.altered or packaged.names:
             begin = {**about, "token": header["token"], "packages": packaged.names}
             run = _Run(host, manifest, header["name"], late)
-            report.update(outcome="done", run=run.log(findings.altered, begin))
+            report.update(outcome="done", run=run.log(findings, begin))
             report["rescued"] = _rescue_live_state(findings.altered) if late else []
     discard(host)
     return report
@@ -72,8 +72,8 @@ class _Run:
         runs = [ledger.last_run.get("run", 0), *(e.last_run for e in ledger.entries.values())]
         self.number: int = max(runs) + 1
 
-    def log(self, altered: list[Altered], about: Record) -> int:
-        host = self.host
+    def log(self, findings: Findings, about: Record) -> int:
+        host, altered = self.host, findings.altered
         files = [one for one in altered if one.key.kind == "path"]
         for before in (one.before for one in files if one.before["type"] == "file"):
             host.contents.save(before["content"], on_disk.chunks(self.manifest, before))
@@ -82,7 +82,7 @@ class _Run:
         now = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime())
         begin = {"type": "begin", "action": "record", "time": now, "boot": host.boot}
         records.append({**begin, "name": self.name, **about})
-        records.append(self._recording(altered, files))
+        records.append(self._recording(findings, files))
         records += [entry_record("change", one.key, self._entry(one)) for one in altered]
         records.append({"type": "end", "outcome": "done"})
         host.contents.sync()
@@ -105,7 +105,7 @@ class _Run:
         self.entries.update(adopted)
         return [entry_record("keep", key, entry) for key, entry in adopted.items()]
 
-    def _recording(self, altered: list[Altered], files: list[Altered]) -> Record:
+    def _recording(self, findings: Findings, files: list[Altered]) -> Record:
         key = Key("recording", self.name)
         entry = self.entries.get(key) or Entry(first_run=self.number)
         before = entry.left or {"runs": []}
@@ -119,6 +119,8 @@ class _Run:
             if one.key.id in rows.SHARED and one.before["type"] == one.after["type"] == "file"
         }
         run: State = {"run": self.number}
+        if files and findings.reloaded:
+            run["reloaded"] = findings.reloaded
         if deltas:  # in the store, since rows of /etc/shadow must stay out of the log
             run["rows"] = self.host.contents.hold(json.dumps(deltas).encode())
             self.host.contents.save(run["rows"])
@@ -127,7 +129,7 @@ class _Run:
             wants={self.name: {}},
             original={"runs": []},
             left={"runs": [*before["runs"], run]},
-            effects=list(dict.fromkeys([*entry.effects, *(one.key for one in altered)])),
+            effects=list(dict.fromkeys([*entry.effects, *(one.key for one in findings.altered)])),
             boot=self.host.boot,
             last_run=self.number,
             before=before,

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from functools import partial
 
 from hostundo.undo.errors import EXPECTED, explain
@@ -29,15 +30,19 @@ class Findings:
     def __init__(self, host: Host, manifest: State) -> None:
         self.altered: list[Altered] = []
         self.lost: list[Report] = []  # changed, but not undoable, for a reason of its own
+        self.reloaded: list[str] = []
         self._told: set[tuple[str, str]] = set()
         old, then = manifest["snapshot"], manifest["live"]
         new = retake(old)
         differences = compare(old, new, paths.OURS)
         self.packaged = Packaged(differences, manifest["accounts"])
         rebooted = old["boot"] != new["boot"]
-        self._add("path", partial(_paths, manifest, rebooted))
+        # A failure here leaves the recording open, since closing it would discard the originals.
+        self._take(_paths(manifest, rebooted))
         self._add("unit", partial(live.units, host, then, old, new, differences))
         if not rebooted:  # or else the live state that the command left is gone
+            with suppress(*EXPECTED):  # the units are then reported as unread
+                self.reloaded = live.reloaded(then)
             self._add("sysctl", partial(live.sysctls, old, new, differences))
             self._add("ruleset", partial(live.tables, host, then))
             for kind in live.NETWORK:
@@ -52,10 +57,11 @@ class Findings:
 
     def _add(self, kind: str, find: Callable[[], Iterable[Altered]]) -> None:
         try:
-            found = list(find())
+            self._take(list(find()))
         except EXPECTED as error:
             self._lose(Key(kind, "*"), f"what changed could not be read: {explain(error)}")
-            return
+
+    def _take(self, found: Iterable[Altered]) -> None:
         for one in found:
             if self.packaged.keeps(*one.key):
                 continue
@@ -64,7 +70,7 @@ class Findings:
                 continue
             self.altered.append(one)
             self._told.add(one.key)
-            if kind == "unit":
+            if one.key.kind == "unit":
                 links = [*one.before["links"], *one.after["links"]]
                 self._told.update(("path", f"{UNIT_FOLDER}/{link}") for link in links)
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 from hostundo.undo import enablement, systemd
@@ -10,6 +10,7 @@ from hostundo.undo.errors import HostundoError
 from hostundo.undo.firewall import live, proof, saved
 from hostundo.undo.firewall.model import alike, from_plain
 from hostundo.undo.host import Host
+from hostundo.undo.kinds.boot_unit import FIREWALL_LOADERS
 from hostundo.undo.kinds.ruleset import state_of
 from hostundo.undo.kinds.sysctl import ONE_WAY
 from hostundo.undo.network import addresses, routes
@@ -24,6 +25,7 @@ NETWORK: dict[str, State] = {  # each kind's state for what is not there
     "route": {"paths": []},
     "rule": {"protocols": []},
 }
+_START, _CHANGE = "InvocationID", "StateChangeTimestampMonotonic"
 
 
 class Altered(NamedTuple):
@@ -48,17 +50,30 @@ def capture(host: Host, snapshot: Snapshot) -> State:
     return {
         "links": links,
         "empty_folders": empty_folders,
-        "starts": _starts(snapshot),
+        "services": _services(_running(snapshot)),
         "network": network,
         "automatic": automatic,
         "tables": live.read(saved.others(host)),
     }
 
 
-def _starts(snapshot: Snapshot) -> dict[str, str]:
-    """The id of each running service's current start."""
-    names = [name for name in _running(snapshot) if name.endswith(".service")]
-    return {n: p["InvocationID"] for n, p in systemd.show(names, "InvocationID").items()}
+def _services(units: Iterable[str]) -> dict[str, systemd.Properties]:
+    names = [name for name in sorted(units) if name.endswith(".service")]
+    return systemd.show(names, "ActiveState", "CanReload", _START, _CHANGE)
+
+
+def reloaded(then: State) -> list[str]:
+    """The services whose state has left `active` and come back, with no new start.
+
+    Undo puts a firewall's tables back itself, so its loader is left out.
+    """
+    was = then["services"]
+    return [
+        name
+        for name, now in _services(was.keys() - {*FIREWALL_LOADERS}).items()
+        if now["CanReload"] == "yes" and systemd.is_running(now)
+        if now[_START] == was[name][_START] and now[_CHANGE] != was[name][_CHANGE]
+    ]
 
 
 def _running(snapshot: Snapshot) -> list[str]:
@@ -88,9 +103,8 @@ def units(
     restarted = set()
     if not rebooted:
         names.update(d["id"] for d in differences if d["kind"] == "unit" and "unknown" not in d)
-        restarted = {
-            n for n, start in _starts(new).items() if then["starts"].get(n, start) != start
-        }
+        was, now = then["services"], _services(_running(new))
+        restarted = {n for n in was.keys() & now.keys() if was[n][_START] != now[n][_START]}
     running = set(_running(old))
     # A template is no unit to systemctl, a scope cannot be started, and a mask is only a path.
     names = (names | restarted) - {"null"}

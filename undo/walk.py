@@ -8,16 +8,23 @@ descriptor is open at a time, so depth has no limit.
 from __future__ import annotations
 
 import os
-from collections.abc import Container, Iterator
+import stat
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from enum import Enum, auto
 from typing import NamedTuple
 
 from hostundo.undo.errors import HostundoError
 from hostundo.undo.files.folders import parent_of
+from hostundo.undo.output.terminal import count
+from hostundo.undo.phrases import in_units
 
 LONGEST_PATH = 4096
 _HANDLE = os.O_PATH | os.O_DIRECTORY | os.O_NOFOLLOW
 _LISTING = os.O_RDONLY | os.O_DIRECTORY | os.O_NOATIME
+_TYPES = {stat.S_IFREG: "file", stat.S_IFDIR: "directory", stat.S_IFLNK: "link"}
+
+IsClosed = Callable[[str], bool]
 
 
 class Met(Enum):
@@ -34,6 +41,16 @@ class Item(NamedTuple):
     path: str  # for messages and lookups only; past LONGEST_PATH its middle is left out
 
 
+class Size(NamedTuple):
+    paths: int
+    bytes: int
+    whole: bool = True  # False if measuring stopped early
+
+    def __str__(self) -> str:
+        amount = f"{count(self.paths, 'path')}, {in_units(self.bytes)}"
+        return amount if self.whole else f"at least {amount}"
+
+
 class _Level(NamedTuple):
     name: str
     path: str
@@ -41,17 +58,17 @@ class _Level(NamedTuple):
     folders: list[str]
 
 
-def walk(root: str, closed: Container[str], *, root_is_mount: bool = False) -> Iterator[Item]:
-    """Everything at and below `root`, but for the `closed` paths, which are not even looked up."""
+def walk(root: str, is_closed: IsClosed, *, root_is_mount: bool = False) -> Iterator[Item]:
+    """Everything at and below `root`, but for the closed paths, which are not even looked up."""
     try:
         with parent_of(root) as parent:
             here = os.dup(parent)
     except (FileNotFoundError, NotADirectoryError):
         return
     try:
-        mount = None if root_is_mount else mount_id(here)
+        mount = None if root_is_mount else _mount_id(here)
         above, name = root.rsplit("/", 1)
-        levels = [_Level("", above, os.fstat(here), [] if root in closed else [name])]
+        levels = [_Level("", above, os.fstat(here), [] if is_closed(root) else [name])]
         while levels[-1].folders or len(levels) > 1:
             level = levels[-1]
             if not level.folders:
@@ -71,7 +88,7 @@ def walk(root: str, closed: Container[str], *, root_is_mount: bool = False) -> I
             except NotADirectoryError:
                 yield Item(Met.FILE, here, name, path)
                 continue
-            inner_mount = mount_id(inner)
+            inner_mount = _mount_id(inner)
             if mount not in (None, inner_mount):
                 os.close(inner)
                 yield Item(Met.MOUNT, here, name, path)
@@ -82,12 +99,12 @@ def walk(root: str, closed: Container[str], *, root_is_mount: bool = False) -> I
             finally:
                 os.close(outer)
             levels.append(_Level(name, path, os.fstat(here), []))
-            yield from _files(here, levels[-1], closed)
+            yield from _files(here, levels[-1], is_closed)
     finally:
         os.close(here)
 
 
-def _files(folder: int, level: _Level, closed: Container[str]) -> Iterator[Item]:
+def _files(folder: int, level: _Level, is_closed: IsClosed) -> Iterator[Item]:
     """The files in a folder. Its folders are noted for later."""
     try:
         listing = os.open(".", _LISTING, dir_fd=folder)
@@ -97,7 +114,7 @@ def _files(folder: int, level: _Level, closed: Container[str]) -> Iterator[Item]
         with os.scandir(listing) as entries:
             for entry in entries:
                 path = _join(level.path, entry.name)
-                if path in closed:
+                if is_closed(path):
                     continue
                 if entry.is_dir(follow_symlinks=False):
                     level.folders.append(entry.name)
@@ -118,9 +135,30 @@ def _move(old: int, new: int) -> int:
     return new
 
 
-def mount_id(descriptor: int) -> int:
+def _mount_id(descriptor: int) -> int:
     info = os.open(f"/proc/self/fdinfo/{descriptor}", os.O_RDONLY)
     try:
         return int(os.read(info, 4096).partition(b"mnt_id:")[2].split()[0])
     finally:
         os.close(info)
+
+
+def measure(items: Iterable[Item], most: Size) -> Size:
+    paths = size = 0
+    for item in items:
+        if item.met is Met.FILE:
+            with suppress(FileNotFoundError):
+                size += os.lstat(item.name, dir_fd=item.folder).st_size
+        paths += item.met in (Met.FILE, Met.FOLDER)
+        if paths > most.paths or size > most.bytes:
+            return Size(paths, size, whole=False)
+    return Size(paths, size)
+
+
+def type_of(item: Item) -> str:
+    if item.met is not Met.FILE:
+        return "directory"
+    try:
+        return _TYPES.get(stat.S_IFMT(os.lstat(item.name, dir_fd=item.folder).st_mode), "special")
+    except FileNotFoundError:
+        return "absent"

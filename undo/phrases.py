@@ -1,0 +1,21 @@
+"""Phrases that messages share."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+_UNITS = ("KiB", "MiB", "GiB", "TiB")
+
+
+def in_units(size: int) -> str:
+    """A number of bytes, such as `6 bytes`, `16 MiB` or `1.5 GiB`."""
+    for power, unit in reversed(list(enumerate(_UNITS, 1))):
+        if size >> 10 * power:
+            return f"{size / 1024**power:,.1f}".removesuffix(".0") + f" {unit}"
+    return f"{size:,} byte{'' if size == 1 else 's'}"
+
+
+def first_few(names: Sequence[object], most: int) -> str:
+    """Such as `a, b and 3 more`."""
+    more = f" and {len(names) - most:,} more" if len(names) > most else ""
+    return ", ".join(map(str, names[:most])) + more
