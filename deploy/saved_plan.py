@@ -13,6 +13,7 @@ from hostundo.undo import disk
 from hostundo.undo.command.parser import Arguments
 from hostundo.undo.contents import digest
 from hostundo.undo.errors import HostundoError
+from hostundo.undo.phrases import in_units
 from hostundo.undo.resource import Change, Report
 
 SIZE_LIMIT = 1 << 30
@@ -137,7 +138,7 @@ def save(arguments: Arguments, name: str, hosts: dict[str, HostPlan]) -> None:
 
 def _read(file: str) -> SavedPlan:
     if os.path.getsize(file) > SIZE_LIMIT:
-        message = f"{file} is over {SIZE_LIMIT >> 30} GiB, the limit for a saved plan"
+        message = f"{file} is over {in_units(SIZE_LIMIT)}, the limit for a saved plan"
         raise HostundoError(message, code="too-large", fix="plan fewer hosts at a time")
     try:
         return SavedPlan.model_validate(json.loads(Path(file).read_bytes()))

@@ -14,6 +14,7 @@ from typing import Any
 
 from hostundo.facts.engine import Engine, Lines
 from hostundo.undo.errors import HostundoError
+from hostundo.undo.phrases import in_units
 
 # These start one local program, which hands its input on to the command.
 _PASS_INPUT = ("local", "ssh", "safe-ssh", "chroot", "lxc")
@@ -183,6 +184,6 @@ def _packed(lines: Iterable[str], back_end: str) -> bytes:
         packed += packer.compress(text.encode())
         if len(packed) > limit:
             raise HostundoError(
-                f"the {back_end} back end cannot carry more than {limit:,} bytes; use ssh"
+                f"the {back_end} back end cannot carry more than {in_units(limit)}; use ssh"
             )
     return packed + packer.flush()

@@ -14,6 +14,7 @@ import yaml
 from hostundo.operations.base.problems import Place, Problem
 from hostundo.operations.base.values import Scalar
 from hostundo.undo.errors import HostundoError, explain
+from hostundo.undo.phrases import in_units
 
 SIZE_LIMIT = 16 << 20
 DEPTH_LIMIT = 64
@@ -59,7 +60,7 @@ def read_yaml(file: str) -> Document:
         raise HostundoError(explain(error), code="bad-input") from None
     if len(data) > SIZE_LIMIT:
         fix = "move long contents into files of their own, and name them with `source`"
-        raise HostundoError(f"{file} is over {SIZE_LIMIT >> 20} MiB", code="too-large", fix=fix)
+        raise HostundoError(f"{file} is over {in_units(SIZE_LIMIT)}", code="too-large", fix=fix)
     reader = _Reader(Document(file), yaml.parse(data, yaml.CSafeLoader))
     try:
         return reader.read()
@@ -127,7 +128,7 @@ class _Reader:
         if depth > DEPTH_LIMIT:
             raise self._refusal(event, f"nested more than {DEPTH_LIMIT} deep", "too-large")
         if self.values > VALUE_LIMIT or self.text > TEXT_LIMIT:
-            limits = f"{VALUE_LIMIT:,} values or {TEXT_LIMIT >> 20} MiB"
+            limits = f"{VALUE_LIMIT:,} values or {in_units(TEXT_LIMIT)}"
             raise self._refusal(event, f"with its aliases it is over {limits}", "too-large")
 
     def _value(self, event: Any, place: Place) -> Any:

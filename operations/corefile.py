@@ -4,6 +4,8 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
+from hostundo.undo.phrases import in_units
+
 INPUT_LIMIT = 256 << 10
 OUTPUT_LIMIT = 512 << 10
 PLUGINS = ["bind", "cache", "errors", "forward", "loop", "prometheus", "ready", "whoami"]
@@ -58,7 +60,7 @@ class _Piece(NamedTuple):
 def render(template: str, values: Mapping[str, str]) -> str:
     """`values` has the list as words. Raises ValueError, which names the line."""
     if len(template.encode()) > INPUT_LIMIT:
-        raise ValueError(f"the Corefile template is over {INPUT_LIMIT >> 10} KiB")
+        raise ValueError(f"the Corefile template is over {in_units(INPUT_LIMIT)}")
     output: list[str] = []
     loop: list[_Piece] | None = None
     for piece in _pieces(template):
@@ -77,7 +79,7 @@ def render(template: str, values: Mapping[str, str]) -> str:
     if loop is not None:
         raise ValueError("the Corefile template has a range with no {{ end }}")
     if not text.strip() or len(text.encode()) > OUTPUT_LIMIT:
-        raise ValueError(f"the Corefile comes out empty, or over {OUTPUT_LIMIT >> 10} KiB")
+        raise ValueError(f"the Corefile comes out empty, or over {in_units(OUTPUT_LIMIT)}")
     return text
 
 

@@ -13,6 +13,7 @@ from hostundo.undo import disk, hooks, install, places, systemd
 from hostundo.undo.errors import EXPECTED, HostundoError, explain
 from hostundo.undo.files.folders import ancestors
 from hostundo.undo.kernel import swap_areas
+from hostundo.undo.phrases import in_units
 from hostundo.undo.plan import Plan
 from hostundo.undo.programs import decode
 from hostundo.undo.resource import Key, Report, Step
@@ -102,7 +103,7 @@ def _disk_space(plan: Plan) -> Iterator[Finding]:
         needed = sum(-(-size // install.BLOCK) * install.BLOCK for size in sizes)
         free = room.f_bfree * room.f_frsize
         if room.f_blocks and free < needed:  # some filesystems keep no count
-            lack = f"{_size(needed)}, and has {_size(free)} free"
+            lack = f"{in_units(needed)}, and has {in_units(free)} free"
         elif room.f_files and room.f_ffree < len(sizes):
             lack = f"{len(sizes):,} inodes, and has {room.f_ffree:,} free"
         else:
@@ -124,13 +125,11 @@ def _node_space(plan: Plan) -> Iterator[Finding]:
     if _wanted(plan, "claim"):
         room = os.statvfs("/var/lib")
         if (free := room.f_bavail * room.f_frsize) < NODE_SPACE:
-            message = f"{_size(free)} is free, and a node's images soon take {_size(NODE_SPACE)}"
+            message = (
+                f"{in_units(free)} is free, and a node's images soon take {in_units(NODE_SPACE)}"
+            )
             fix = _make_room("/var/lib")
             yield Finding(WARNING, Key("path", "/var/lib"), "low-space", message, fix)
-
-
-def _size(number: int) -> str:
-    return f"{number / 2**30:.1f} GiB" if number >> 30 else f"{number / 2**20:.1f} MiB"
 
 
 def _make_room(folder: str) -> str:

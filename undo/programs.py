@@ -12,6 +12,7 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from hostundo.undo.errors import HostundoError
+from hostundo.undo.phrases import in_units
 
 PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 OUTPUT_LIMIT = 256 << 20
@@ -101,7 +102,7 @@ def _collect(
                 if not chunk:
                     pipes.remove(pipe)
                 if len(heard[pipe]) > limit:
-                    message = f"`{shown}` printed more than {limit:,} bytes"
+                    message = f"`{shown}` printed more than {in_units(limit)}"
                     raise HostundoError(message, code="too-large")
     try:
         process.wait(max(deadline - time.monotonic(), 0.1))

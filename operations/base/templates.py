@@ -13,6 +13,7 @@ from typing import Any, NoReturn
 from jinja2 import Environment, FileSystemLoader, StrictUndefined, TemplateSyntaxError, Undefined
 
 from hostundo.undo.errors import HostundoError
+from hostundo.undo.phrases import in_units
 
 SIZE_LIMIT = 16 << 20
 
@@ -78,7 +79,7 @@ class Template:
     @classmethod
     def read(cls, path: Path, *, private: bool) -> "Template":
         if path.stat().st_size > SIZE_LIMIT:
-            message = f"{path} is over {SIZE_LIMIT >> 20} MiB, the limit for a template"
+            message = f"{path} is over {in_units(SIZE_LIMIT)}, the limit for a template"
             raise HostundoError(message, code="too-large")
         try:
             return cls(path.read_text("utf-8-sig"), str(path), private=private)

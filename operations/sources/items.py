@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from hostundo.undo.contents import SAVE_LIMIT
 from hostundo.undo.errors import HostundoError
+from hostundo.undo.phrases import in_units
 
 MOST_ITEMS = 100_000
 
@@ -27,7 +28,7 @@ def refusal(message: str, fix: str = "") -> HostundoError:
 
 
 def too_large(what: object) -> HostundoError:
-    limits = f"{SAVE_LIMIT >> 30} GiB or {MOST_ITEMS:,} files"
+    limits = f"{in_units(SAVE_LIMIT)} or {MOST_ITEMS:,} files"
     return HostundoError(f"{what} is over the limit of {limits}", code="too-large")
 
 

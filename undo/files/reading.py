@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from hostundo.undo.contents import digest_chunks, read_chunks
 from hostundo.undo.errors import HostundoError
 from hostundo.undo.files.folders import ancestors, opened, parent_of
+from hostundo.undo.phrases import in_units
 from hostundo.undo.resource import State
 
 ABSENT: State = {"type": "absent"}
@@ -36,7 +37,7 @@ def read_path(path: str, *, limit: int | None = None) -> State:
         )
     if limit is not None and found.st_size > limit:
         raise HostundoError(
-            f"it holds {found.st_size:,} bytes, and the most that can be saved is {limit:,}",
+            f"it holds {in_units(found.st_size)}, and at most {in_units(limit)} can be saved",
             code="too-large",
             fix="move it away yourself first",
         )

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from hostundo.undo.output.report import difference_lines, problem_lines
 from hostundo.undo.output.steps import step_lines, totals
 from hostundo.undo.output.terminal import Line, count
+from hostundo.undo.phrases import in_units
 from hostundo.undo.resource import Report
 
 _STAYING = {"packages": "Packages", "users": "New users", "groups": "New groups"}
@@ -34,7 +35,7 @@ def _staying(report: Report) -> Iterator[Line]:
 
 def _ending(report: Report) -> Iterator[Line]:
     if "saves" in report:
-        size = f"{count(report['saves']['paths'], 'path')}, {report['saves']['bytes']:,} bytes"
+        size = f"{count(report['saves']['paths'], 'path')}, {in_units(report['saves']['bytes'])}"
         saved = f"save {', '.join(report['watched'])} ({size}) and the live state"
         yield from problem_lines("bold", "Plan", {"message": f"{saved}, then run the command."})
     elif report["outcome"] == "planned":

@@ -8,6 +8,7 @@ import re
 from hostundo.undo import disk, systemd
 from hostundo.undo.errors import HostundoError
 from hostundo.undo.kernel import swap_areas
+from hostundo.undo.phrases import in_units
 from hostundo.undo.programs import decode, run
 from hostundo.undo.resource import State
 
@@ -54,7 +55,7 @@ def require_room() -> None:
     available = int(found[1]) if found else 0
     if used > available * 0.9:
         raise HostundoError(
-            f"{used >> 10:,} MiB are swapped out, and only {available >> 10:,} MiB are free",
+            f"{in_units(used << 10)} is swapped out, and only {in_units(available << 10)} is free",
             code="no-memory",
             fix="stop what uses the memory, and try again",
         )
