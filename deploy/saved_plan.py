@@ -143,7 +143,7 @@ def _read(file: str) -> SavedPlan:
     try:
         return SavedPlan.model_validate(json.loads(Path(file).read_bytes()))
     except json.JSONDecodeError as error:
-        message = f"{file}:{error.lineno}: this is not JSON, so it is not a saved plan"
+        message = f"{file}:{error.lineno}: this is not JSON, so it is not a plan"
     except (ValueError, RecursionError):
         message = f"{file} is not a plan that this version of hostundo saved"
     fix = "make one with: hostundo plan SPEC -i HOSTS --out FILE"

@@ -167,6 +167,7 @@ def test_a_link_in_the_place_of_a_shared_file_stays_and_blocks_no_undo(bare):
     ]
     assert len(engine.apply(moved)["notes"]) == 4
     assert bare.read("/etc/moved") == "first\nours\nlater\n"
+    bare.run("! strace -f -e inject=renameat,renameat2:signal=KILL hostundo reset --yes")
     engine.ask("reset")
     assert bare.run("cd /etc; cat moved moved.json other.json guests").stdout == (
         'first\nlater\n{"k": 0}\n{"k": 2}\nfirst\nours\n'

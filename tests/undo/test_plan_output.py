@@ -29,6 +29,15 @@ def test_only_the_link_of_a_unit_to_nothing_is_a_mask():
     ]
 
 
+def test_a_file_of_the_hosts_is_never_listed_as_our_own():
+    own, theirs = (step(kind, f"/etc/{kind}", for_boot=True) for kind in ("path", "edit"))
+    assert shown(own, theirs)[:3] == [
+        "  ~ edit /etc/edit",
+        "  # hostundo's own files, for boot",
+        "  ~ path /etc/path",
+    ]
+
+
 def test_interfaces_fold_only_where_they_are_put_back_alike():
     def back(interface, key, old, new):
         name = f"net.ipv4.conf.{interface}.{key}"

@@ -84,10 +84,11 @@ class Edit(FileKind):
         shared = self._files[path]
         if shared.is_replaced or shared.path != path:
             # Through a link, only what is still exactly ours is taken back.
+            written = (left.get("content"), (step.entry.before or left).get("content"))
             if part is None:
                 what = shared.state["type"] if shared.path == path else "link"
                 step.leave(f"others have put a {what} in its place, and that stays")
-            elif shared.is_replaced or found["content"] != left.get("content"):
+            elif shared.is_replaced or found["content"] not in written:
                 step.leave("")
             return recorded
         ours = (None, _AN_OBJECT, recorded.get("content"), left.get("content"))

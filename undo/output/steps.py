@@ -25,12 +25,17 @@ _MOST_INTERFACES = 3
 
 def step_lines(steps: Sequence[Report]) -> Iterator[Line]:
     shown = [_as_mask(step) for step in _fold_interfaces(steps)]
-    for for_boot, group in groupby(shown, key=lambda step: step["for_boot"]):
-        if for_boot:
+    for is_ours, group in groupby(sorted(shown, key=_is_our_boot_file), key=_is_our_boot_file):
+        if is_ours:
             yield "dim", "  # hostundo's own files, for boot"
         # The parts of one file go under one heading.
         for _, parts in groupby(group, key=lambda step: (step["kind"], step["title"])):
             yield from _resource_lines(list(parts))
+
+
+def _is_our_boot_file(step: Report) -> bool:
+    """Not fstab or a unit of the host's, though those too are changed for the sake of boot."""
+    return bool(step["for_boot"]) and step["kind"] in ("path", "mask")
 
 
 def _resource_lines(parts: list[Report]) -> Iterator[Line]:
