@@ -11,9 +11,9 @@ from hostundo.operations.base.values import Model, matching
 from hostundo.undo.errors import HostundoError
 from hostundo.undo.firewall import body
 from hostundo.undo.resource import Change
+from hostundo.undo.snapshot import iptables_twin
 
 _FORM = 'a family (ip, ip6, inet, arp, bridge or netdev) and a table\'s name, such as "inet guard"'
-_IPTABLES = ("filter", "nat", "mangle", "raw", "security")
 
 
 def _tidy(name: str) -> str:
@@ -21,8 +21,7 @@ def _tidy(name: str) -> str:
 
 
 def _not_of_iptables(name: str) -> str:
-    family, table = name.split()
-    if family in ("ip", "ip6") and table in _IPTABLES:
+    if iptables_twin(name):
         raise ValueError(f"{name} is where iptables keeps its rules; use a name of your own")
     return name
 
@@ -35,9 +34,7 @@ def _stays_inside(text: str) -> str:
     return text
 
 
-KeptName = Annotated[
-    str, AfterValidator(_tidy), matching(r"(ip|ip6|inet|arp|bridge|netdev) \S+", _FORM)
-]
+KeptName = Annotated[str, AfterValidator(_tidy), matching(rf"{body.FAMILY} \S+", _FORM)]
 TableName = Annotated[str, matching(body.NAME, _FORM), AfterValidator(_not_of_iptables)]
 
 

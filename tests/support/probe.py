@@ -18,7 +18,11 @@ class Probe:
         self.host = host
         archive, undo = io.BytesIO(), Path(hostundo.undo.__file__).parent
         with tarfile.open(fileobj=archive, mode="w") as tar:
-            for file in [*undo.glob("*.py"), *undo.glob("snapshot/*.*")]:
+            for file in [
+                *undo.glob("*.py"),
+                *undo.glob("snapshot/*.*"),
+                *undo.glob("firewall/*.py"),
+            ]:
                 tar.add(file, f"hostundo/undo/{file.relative_to(undo)}")
         host.run(f"mkdir -p {FOLDER} && tar -xmC {FOLDER}", stdin=archive.getvalue())
 

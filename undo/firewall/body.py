@@ -5,21 +5,25 @@ from __future__ import annotations
 import re
 
 from hostundo.undo.errors import HostundoError
+from hostundo.undo.phrases import in_units
 
-NAME = r"(?a)(ip|ip6|inet|arp|bridge|netdev) [A-Za-z_][\w.-]{0,200}"
+FAMILY = "(ip|ip6|inet|arp|bridge|netdev)"
+NAME = rf"(?a){FAMILY} [A-Za-z_][\w.-]{{0,200}}"
 LIMIT = 4 << 20
 # As nft reads it: a string has no escapes, and a comment ends with its line.
-_TOKEN = r'(?a)"[^"]*"|#[^\n]*|[A-Za-z_.][\w/.-]*|["{};\n\0]'
+_TOKEN = r'(?a)"[^"]*"|#[^\n]*|[A-Za-z_.][\w/.-]*|\\\n|["{};\n]'
 
 
 def check(body: str) -> None:
     if len(body) > LIMIT:
-        raise _refusal(f"it is longer than {LIMIT >> 20} MiB")
+        raise _refusal(f"it is longer than {in_units(LIMIT)}")
     if "\0" in body:
         raise _refusal("it has a NUL character in it")
     depth, statement = 0, list[str]()
     for match in re.finditer(_TOKEN, body):
         token, fault = match[0], ""
+        if token == "\\\n":  # the statement goes on
+            continue
         depth += (token == "{") - (token == "}")
         statement = [] if token in "{};\n" else [*statement[:1], token]
         if depth < 0:
@@ -46,6 +50,11 @@ def commands(name: str, body: str) -> str:
     check(body)
     lines = body.replace("\r\n", "\n")
     return f"table {name}\ndelete table {name}\ntable {name} {{\n{lines}\n\n}}\n"
+
+
+def list_command(name: str) -> str:
+    """Others' tables can have names that nft would take for more commands."""
+    return f"list table {name}" if re.fullmatch(NAME, name) else f"list ruleset {name.split()[0]}"
 
 
 def _refusal(message: str) -> HostundoError:

@@ -5,6 +5,7 @@ The numbers are attribute types from the kernel's nf_tables.h.
 
 from __future__ import annotations
 
+import errno
 import json
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -13,6 +14,7 @@ from hostundo.undo.firewall import ipsets, netlink
 from hostundo.undo.firewall.expressions import expression, protocol, renamed, split_state
 from hostundo.undo.firewall.model import CHAIN, Item, Part, Table, Tables, short_digest
 from hostundo.undo.firewall.netlink import (
+    CHAIN_BOUND,
     Attributes,
     Link,
     number,
@@ -24,14 +26,8 @@ from hostundo.undo.firewall.netlink import (
 )
 from hostundo.undo.netlink_attributes import each
 
-_FAMILY_NAMES = {code: name for name, code in netlink.FAMILIES.items()}
-_TABLE_OWNED, _CHAIN_BOUND, _INTERVAL_END = 0x2, 0x4, 0x1
+_TABLE_OWNED, _INTERVAL_END = 0x2, 0x1
 _SET_ANONYMOUS, _SET_INTERVAL, _SET_MOVING = 0x1, 0x4, 0x30
-
-
-def headers(link: Link) -> dict[str, Attributes]:
-    listed = link.dump(netlink.TABLE, 0, {})
-    return {f"{_FAMILY_NAMES[family]} {text(table[1])}": table for family, table in listed}
 
 
 def is_owned(header: Attributes) -> bool:
@@ -42,7 +38,7 @@ def is_owned(header: Attributes) -> bool:
 def tables(link: Link, choose: Callable[[str], bool]) -> Tables:
     return {
         name: _Reader(link, netlink.FAMILIES[name.split()[0]], header).table()
-        for name, header in headers(link).items()
+        for name, header in link.tables().items()
         if choose(name) and not is_owned(header)
     }
 
@@ -72,7 +68,7 @@ class _Reader:
             else:
                 parts[f"set {text(found[2])}"] = self._set(found)
         chains = {text(found[3]): found for found in self._listed(netlink.CHAIN)}
-        self.anonymous_chains = {n for n in chains if number(chains[n].get(10)) & _CHAIN_BOUND}
+        self.anonymous_chains = {n for n in chains if number(chains[n].get(10)) & CHAIN_BOUND}
         for found in self._listed(netlink.RULE):
             self.rules.setdefault(text(found[2]), []).append(found)
         for name, found in chains.items():
@@ -85,7 +81,7 @@ class _Reader:
         try:
             listed = self.link.dump(what, self.family, {1: name})
         except OSError as error:
-            if what != netlink.FLOWTABLE or error.errno != 22:  # a kernel from before flowtables
+            if what != netlink.FLOWTABLE or error.errno != errno.EINVAL:  # it has no flowtables
                 raise
             return []
         return [found for _, found in listed if found[1] == name]

@@ -2,16 +2,23 @@
 
 from __future__ import annotations
 
+import fcntl
+import os
 import re
-from collections.abc import Callable, Mapping
+import time
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 
 from hostundo.undo.errors import HostundoError
+from hostundo.undo.firewall import iptables
 from hostundo.undo.firewall.model import CHAIN, LEGACY, Item, Part, Table, Tables
-from hostundo.undo.kernel import legacy_tables
+from hostundo.undo.kernel import legacy_tables, loaded_modules
 from hostundo.undo.programs import find_program, run
 
 _PROGRAM = "xtables-legacy-multi"
-_COMMANDS = {"ip": "iptables", "ip6": "ip6tables"}
+_LOCK, _PATIENCE = "/run/xtables.lock", 30
+# The program would wait for the lock that we hold, so it is told to lock its own input.
+_OWN_LOCK = {"XTABLES_LOCKFILE": "/proc/self/fd/0"}
 _BUILT_IN = {
     "filter": "INPUT FORWARD OUTPUT",
     "security": "INPUT FORWARD OUTPUT",
@@ -19,16 +26,14 @@ _BUILT_IN = {
     "mangle": "PREROUTING INPUT FORWARD OUTPUT POSTROUTING",
     "raw": "PREROUTING OUTPUT",
 }
-# A quoted comment may hold anything, line breaks too.
-_LINE = r'(?m)^(?:#.*|(?:[^"\n]+|"(?:[^"\\]|\\.)*"|")+)'
 
 
 def tables(choose: Callable[[str], bool]) -> Tables:
     """Those that do anything. The kernel cannot remove one, so an empty one counts as none."""
     found: Tables = {}
-    for family, command in _COMMANDS.items():
-        names = [f"{LEGACY}{family} {name}" for name in legacy_tables(family)]
-        if not any(map(choose, names)):
+    for family, command in iptables.COMMANDS.items():
+        names = [n for name in legacy_tables(family) if choose(n := f"{LEGACY}{family} {name}")]
+        if not names:
             continue
         if not find_program(_PROGRAM):
             raise HostundoError(
@@ -42,29 +47,34 @@ def tables(choose: Callable[[str], bool]) -> Tables:
     return {name: table for name, table in found.items() if choose(name) and not is_empty(table)}
 
 
+def beyond_reach() -> dict[str, str]:
+    """The tables of arptables-legacy and ebtables-legacy, each with its program."""
+    found = {f"{LEGACY}arp {name}": "arptables-legacy" for name in legacy_tables("arp")}
+    for module in loaded_modules():  # /proc has no list of these, and asking would make one
+        if module.startswith("ebtable_"):
+            found[f"{LEGACY}bridge {module.partition('_')[2]}"] = "ebtables-legacy"
+    return found
+
+
 def is_empty(table: Table) -> bool:
     return len(table.outline()) == 1
 
 
 def parse(saved: str) -> Tables:
-    found: Tables = {}
-    name, parts = "", dict[str, Part]()
-    for line in re.findall(_LINE, saved):
-        if line.startswith("*"):
-            name, parts = line[1:], {}
-        elif line.startswith(":"):
-            chain, policy, counters = line[1:].split(" ")
-            policy = policy.strip("-").lower()
-            parts[CHAIN + chain] = Part("", counters, [], [], policy, implied=bool(policy))
-        elif line.startswith("["):
-            rule = line.partition(" ")[2]
-            bare = re.sub(r'"(?:[^"\\]|\\.)*"', '""', rule)
-            targets = re.findall(r" -[jg] (\S+)", bare)[-1:]
-            jumps = [target for target in targets if CHAIN + target in parts]
-            parts[CHAIN + rule.split(" ", 2)[1]].items.append(Item(rule, line, jumps))
-        elif line == "COMMIT":
-            found[name] = Table("", "", parts)
-    return found
+    """From iptables-save with counters."""
+    return {name: _table(chains) for name, chains in iptables.parse(saved).items()}
+
+
+def _table(chains: Mapping[str, iptables.Chain]) -> Table:
+    def item(line: str) -> Item:
+        targets = re.findall(r" -[jg] (\S+)", iptables.bare(line))[-1:]
+        return Item(line.partition(" ")[2], line, [name for name in targets if name in chains])
+
+    parts = {}
+    for name, chain in chains.items():
+        policy, items = chain.policy.strip("-").lower(), list(map(item, chain.rules))
+        parts[CHAIN + name] = Part("", chain.counters, items, [], policy, implied=bool(policy))
+    return Table("", "", parts)
 
 
 def render(name: str, table: Table | None) -> str:
@@ -76,11 +86,41 @@ def render(name: str, table: Table | None) -> str:
     return "\n".join([f"*{name}", *(f":{n} {heads[n]}" for n in heads), *rules, "COMMIT", ""])
 
 
-def write(changes: Mapping[str, Table | None], environment: Mapping[str, str]) -> None:
-    """Each table is replaced in one step, policies and rules together."""
-    for family, command in _COMMANDS.items():
+@contextmanager
+def locked() -> Iterator[bool]:
+    """Keep iptables-legacy from writing. It gives False on a host that has never used that."""
+    in_use = any(map(legacy_tables, iptables.COMMANDS))
+    if not (in_use or os.path.exists(_LOCK)):
+        yield False
+        return
+    descriptor = os.open(_LOCK, os.O_RDONLY | os.O_CREAT, 0o600)
+    try:
+        _wait_for(descriptor)
+        yield True
+    finally:
+        os.close(descriptor)
+
+
+def _wait_for(lock: int) -> None:
+    deadline = time.monotonic() + _PATIENCE
+    while time.monotonic() < deadline:
+        with suppress(BlockingIOError):
+            return fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        time.sleep(0.02)
+    message = f"another program has held {_LOCK} for {_PATIENCE} s"
+    raise HostundoError(message, code="firewall-busy", fix="stop it, and try again")
+
+
+def write(changes: Mapping[str, Table | None]) -> None:
+    """Each table is replaced in one step, policies and rules together. Hold `locked` for it."""
+    for name, table in changes.items():
+        chains = table.chains if table else {}
+        for chain in (c for c in chains if any("\n" in rule.data for rule in chains[c].items)):
+            # iptables-restore would take what follows the break for a command.
+            message = f"a rule of {name} {chain} has a line break in it"
+            raise HostundoError(message, code="not-restorable", fix="delete that rule")
+    for family, command in iptables.COMMANDS.items():
         prefix = f"{LEGACY}{family} "
         texts = [render(n[len(prefix) :], changes[n]) for n in changes if n.startswith(prefix)]
         if texts:
-            words = [_PROGRAM, f"{command}-restore", "--counters", "--wait", "30"]
-            run(words, stdin="".join(texts), env=environment)
+            run([_PROGRAM, f"{command}-restore", "--counters"], stdin="".join(texts), env=_OWN_LOCK)

@@ -9,8 +9,7 @@ from contextlib import closing
 from hostundo.undo.errors import HostundoError
 from hostundo.undo.firewall import dump, legacy, replay
 from hostundo.undo.firewall.model import LEGACY, Table, Tables
-from hostundo.undo.firewall.netlink import Link
-from hostundo.undo.kernel import is_dormant
+from hostundo.undo.firewall.netlink import Link, has_nf_tables, table_headers
 
 Changes = Mapping[str, "Table | None"]  # None deletes the table
 Choose = Callable[[str], bool]
@@ -24,30 +23,29 @@ def read(choose: Choose = lambda name: True) -> Tables:
 
 def nf_tables_names() -> dict[str, bool]:
     """Every table of nf_tables, and whether a running program has locked it to itself."""
-    if not _has_nf_tables():
-        return {}
-    with closing(Link()) as link:
-        return {name: dump.is_owned(header) for name, header in dump.headers(link).items()}
+    return {name: dump.is_owned(header) for name, header in table_headers().items()}
 
 
 def update(choose: Choose, change: Callable[[Tables], Changes]) -> Changes:
-    """Read, and write what `change` makes of that. If someone writes in between, start again."""
-    for _ in range(_ATTEMPTS):
-        tables, generation = _read_nf_tables(choose)
-        changes = change({**tables, **legacy.tables(choose)})
-        try:
-            write(changes, generation)
-        except OSError as error:
-            if error.errno != errno.ERESTART:
-                raise
-        else:
-            return changes
+    """Read, and write what `change` makes of that, so that nobody's write in between is lost.
+
+    Writers of legacy tables wait for their lock. After a write to nf_tables, it starts again.
+    """
+    with legacy.locked() as has_legacy:
+        for _ in range(_ATTEMPTS):
+            tables, generation = _read_nf_tables(choose)
+            changes = change({**tables, **(legacy.tables(choose) if has_legacy else {})})
+            try:
+                write(changes, generation)
+            except OSError as error:
+                if error.errno != errno.ERESTART:
+                    raise
+            else:
+                return changes
     raise _restless()
 
 
-def write(
-    changes: Changes, generation: bytes | None = None, environment: Mapping[str, str] | None = None
-) -> None:
+def write(changes: Changes, generation: bytes | None = None) -> None:
     """All of nf_tables changes in one transaction, and each legacy table in one of its own.
 
     A filter may rely on marks and translations from other tables, so it goes first and comes last.
@@ -56,28 +54,15 @@ def write(
     filters = {name: table for name, table in older.items() if name.endswith(" filter")}
     first = {n: table for n, table in older.items() if (n in filters) == (table is None)}
     batch = [m for n, table in changes.items() if n not in older for m in replay.replace(n, table)]
-    legacy.write(first, environment or {})
+    legacy.write(first)
     if batch:
         with closing(Link()) as link:
             link.commit(batch, generation)
-    legacy.write({n: table for n, table in older.items() if n not in first}, environment or {})
-
-
-def _has_nf_tables() -> bool:
-    if is_dormant("nf_tables"):
-        return False
-    try:
-        with closing(Link()) as link:
-            link.generation()
-    except OSError as error:
-        if error.errno in (errno.EPROTONOSUPPORT, errno.EINVAL):  # the kernel was built without
-            return False
-        raise
-    return True
+    legacy.write({n: table for n, table in older.items() if n not in first})
 
 
 def _read_nf_tables(choose: Choose) -> tuple[Tables, bytes | None]:
-    if not _has_nf_tables():
+    if not has_nf_tables():
         return {}, None
     for _ in range(_ATTEMPTS):
         with closing(Link()) as link:

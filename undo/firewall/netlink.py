@@ -7,8 +7,9 @@ import errno
 import os
 import struct
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import suppress
+from contextlib import closing, suppress
 
+from hostundo.undo.kernel import is_dormant
 from hostundo.undo.netlink_attributes import attribute, each
 from hostundo.undo.programs import decode, encode
 
@@ -19,6 +20,7 @@ FAMILIES = {"inet": 1, "ip": 2, "arp": 3, "netdev": 5, "bridge": 7, "ip6": 10}
 # The message that makes each. The next number lists them, and the one after deletes.
 TABLE, CHAIN, RULE, SET, ELEMENTS, GENERATION, OBJECT, FLOWTABLE = 0, 3, 6, 9, 12, 15, 18, 22
 GET, DELETE = 1, 2
+CHAIN_BOUND = 0x4  # the flag of an anonymous chain
 
 _NETLINK, _NETFILTER, _NF_TABLES = 16, 12, 10
 _ERROR, _DONE, _BATCH_BEGIN, _BATCH_END = 2, 3, 16, 17
@@ -74,6 +76,12 @@ class Link:
         self._socket.send(_message(_NF_TABLES << 8 | what + GET, _DUMP, family, selector))
         return [(reply[0], parse(reply[4:])) for reply in self._replies()]
 
+    def tables(self) -> dict[str, Attributes]:
+        """The header of each, by family and name."""
+        families = {code: name for name, code in FAMILIES.items()}
+        listed = self.dump(TABLE, 0, {})
+        return {f"{families[family]} {text(header[1])}": header for family, header in listed}
+
     def commit(self, messages: Iterable[Message], generation: bytes | None) -> None:
         """With a generation, it fails with ERESTART if any table has changed since."""
         batch = [_message(_BATCH_BEGIN, 0, 0, {1: generation} if generation else {})]
@@ -105,6 +113,27 @@ class Link:
                     return
                 yield data[position + 16 : position + length]
                 position += (length + 3) & ~3
+
+
+def has_nf_tables() -> bool:
+    """Whether it can be asked without loading it."""
+    if is_dormant("nf_tables"):
+        return False
+    try:
+        with closing(Link()) as link:
+            link.generation()
+    except OSError as error:
+        if error.errno in (errno.EPROTONOSUPPORT, errno.EINVAL):  # the kernel was built without
+            return False
+        raise
+    return True
+
+
+def table_headers() -> dict[str, Attributes]:
+    if not has_nf_tables():
+        return {}
+    with closing(Link()) as link:
+        return link.tables()
 
 
 def _message(type_: int, flags: int, family: int, attributes: Attributes) -> bytes:

@@ -57,8 +57,7 @@ def _faults(tables: Tables) -> list[str]:
 
 def _fault(tables: Tables) -> str:
     try:
-        # The usual lock file is for the host's tables, and taking it would create it.
-        live.write(tables, environment={"XTABLES_LOCKFILE": os.devnull})
+        live.write(tables)
         restored = live.read(tables.__contains__)
     except EXPECTED as error:
         return explain(error)

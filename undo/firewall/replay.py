@@ -10,6 +10,7 @@ from hostundo.undo.firewall import ipsets, netlink
 from hostundo.undo.firewall.expressions import Reference, renamed
 from hostundo.undo.firewall.model import Part, Table
 from hostundo.undo.firewall.netlink import (
+    CHAIN_BOUND,
     Attributes,
     Message,
     from_number,
@@ -19,7 +20,6 @@ from hostundo.undo.firewall.netlink import (
 )
 from hostundo.undo.netlink_attributes import attribute, each
 
-_CHAIN_BOUND = 0x4
 _ELEMENT_BYTES = 40_000  # an attribute holds 64 kB
 
 
@@ -107,7 +107,7 @@ class _Replay:
                 self._set(fresh, saved[1], saved[2])
             else:
                 fresh = f"__bound{next(self.numbers)}"
-                self.add(netlink.CHAIN, {3: from_text(fresh), 10: from_number(_CHAIN_BOUND)})
+                self.add(netlink.CHAIN, {3: from_text(fresh), 10: from_number(CHAIN_BOUND)})
                 self._rules(fresh, saved)
             names[type_, name] = fresh
         return pack_list(

@@ -14,6 +14,7 @@ from hostundo.undo.firewall.merge import merge
 from hostundo.undo.firewall.model import CHAIN, LEGACY, Table, Tables, alike, from_plain
 from hostundo.undo.ledger import entry_record
 from hostundo.undo.output.terminal import count
+from hostundo.undo.phrases import first_few
 from hostundo.undo.resource import Entry, Key, State, Step
 
 if TYPE_CHECKING:
@@ -145,5 +146,4 @@ def losses(tables: State) -> str:
     rules = sum(table["rules"] for table in tables.values())
     said = f"{count(rules, 'rule')} in {count(len(tables), 'table')}"
     drops = [f"{name} {chain}" for name, table in tables.items() for chain in table["drops"]]
-    more = f" and {len(drops) - 8} more" if len(drops) > 8 else ""
-    return f"{said}, and the drop policy of {', '.join(drops[:8])}{more}" if drops else said
+    return f"{said}, and the drop policy of {first_few(drops, 8)}" if drops else said

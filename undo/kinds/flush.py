@@ -82,16 +82,26 @@ class Flush(Kind):
 
     def review(self, steps: Sequence[Step]) -> None:
         for step in (step for step in steps if step.due and not step.undo):
-            from hostundo.undo.firewall import live, proof
+            from hostundo.undo.firewall import proof
 
             self._review_manager(step)
-            for name, locked in live.nf_tables_names().items():
-                if locked and self._takes(step, name):
-                    message = f"{name} stays: a running program has locked it to itself"
-                    step.warn(message, "table-locked", "stop that program, or list it under `keep`")
+            self._review_staying(step)
             self._review_loaders(step)
             with step.checking():
                 proof.prove(self._doomed)
+
+    def _review_staying(self, step: Step) -> None:
+        from hostundo.undo.firewall import legacy, live
+
+        for name, locked in live.nf_tables_names().items():
+            if locked and self._takes(step, name):
+                message = f"{name} stays: a running program has locked it to itself"
+                step.warn(message, "table-locked", "stop that program, or list it under `keep`")
+        for name, program in legacy.beyond_reach().items():
+            if self._takes(step, name):
+                message = f"{name} stays, with any rules in it: the flush leaves {program} alone"
+                fix = f"see them with {program}-save; list `{name.partition(' ')[2]}` under `keep`"
+                step.warn(message, "table-unflushed", fix)
 
     def _review_loaders(self, step: Step) -> None:
         if any("ufw-before-input" in table.chains for table in self._doomed.values()):

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 
 from hostundo.undo import rescue
-from hostundo.undo.firewall import legacy, live, nft, saved
+from hostundo.undo.firewall import body, legacy, live, nft, saved
 from hostundo.undo.firewall.model import LEGACY, Tables
 from hostundo.undo.host import Host
 from hostundo.undo.kind import Description, Kind
@@ -70,7 +70,7 @@ class Ruleset(Kind):
         if step.id.startswith(LEGACY):
             text = legacy.render(step.id.split()[-1], tables[step.id])
         else:
-            text = nft.execute(f"list table {step.id}")
+            text = nft.execute(body.list_command(step.id))
         return rescue.keep_bytes(f"ruleset/{step.id}", text.encode())
 
     def describe(self, step: Step) -> Description | None:

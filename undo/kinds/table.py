@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 
 from hostundo.undo import rescue, systemd
@@ -12,6 +13,7 @@ from hostundo.undo.firewall.model import Tables
 from hostundo.undo.kernel import is_dormant
 from hostundo.undo.kind import Description, Kind
 from hostundo.undo.kinds.boot_unit import derived_file
+from hostundo.undo.kinds.module import Module
 from hostundo.undo.resource import Change, Key, Stage, State, Step
 
 FILE = "/etc/hostundo/tables.nft"
@@ -21,6 +23,7 @@ _RELOAD = "[Service]\n" + "".join(
     f"{setting}=-/usr/sbin/nft --file {FILE}\n"
     for setting in ("ExecStartPost", "ExecReload", "ExecStopPost")
 )
+_NETFILTER_KEYS = ("net.netfilter.", "net.nf_conntrack")
 _ABSENT: State = {"digest": None}
 
 
@@ -30,6 +33,7 @@ class Table(Kind):
     So the digest of a body is known only once it has been written, and the log keeps the two.
     """
 
+    stages = (Stage.CLEAN, Stage.LIVE)
     volatile = True
 
     def read_all(self, names: Sequence[str]) -> Mapping[str, State | Exception]:
@@ -63,16 +67,42 @@ class Table(Kind):
             if step.entry.original is None and step.found["digest"]:
                 step.block("someone else's table has that name", "table-taken", "use another name")
                 continue
-            if is_dormant("nf_tables") and nft.is_installed():
-                message = "nft has not checked it, since that would load the nf_tables module"
-                step.warn(message, "table-unchecked", "an apply that nft rejects is rolled back")
-                continue
             try:
-                nft.execute(body.commands(step.id, step.target["body"]), dry=True)
+                self._check(step)
             except HostundoError as error:
                 if not self._makes_link(str(error)):
                     until = Stage.PACKAGES if error.code == "missing-program" else None
                     step.block(str(error), error.code, error.fix, until)
+
+    def _check(self, step: Step) -> None:
+        if is_dormant("nf_tables"):
+            nft.require_checker()
+            message = "nft has not checked it, since that would load the nf_tables module"
+            step.warn(message, "table-unchecked", "an apply checks it")
+        else:
+            nft.check(body.commands(step.id, step.target["body"]))
+
+    def write_all(self, stage: Stage, steps: Sequence[Step]) -> None:
+        if stage is Stage.LIVE:
+            super().write_all(stage, steps)
+        elif self.host.action == "apply" and not self._awaits_netfilter_keys():
+            for step in (step for step in steps if step.differs and not step.undo):
+                with step.trying():
+                    self._rehearse(step)
+
+    def _rehearse(self, step: Step) -> None:
+        """The kernel's check may load modules, so it waits until the log can hold them."""
+        try:
+            with self._recording_modules(step):
+                nft.execute(body.commands(step.id, step.target["body"]), dry=True)
+        except HostundoError as error:
+            if error.code != "missing-program" and not self._makes_link(str(error)):
+                raise
+
+    def _awaits_netfilter_keys(self) -> bool:
+        """Their originals are read as the spec's modules load, so those must not load sooner."""
+        keys = (step for step in self.host.steps.values() if step.key.kind == "sysctl")
+        return any(s.id.startswith(_NETFILTER_KEYS) and s.found.get("value") is None for s in keys)
 
     def _makes_link(self, message: str) -> bool:
         """Whether nft only misses a link that this run is about to make."""
@@ -90,7 +120,7 @@ class Table(Kind):
     def rescue(self, step: Step) -> str | None:
         if not (step.found["digest"] and step.entry.settled) or self.host.action == "boot":
             return None  # at boot it came from a file, which still has it
-        text = nft.execute(f"list table {step.id}")
+        text = nft.execute(body.list_command(step.id))
         return rescue.keep_bytes(f"table/{step.id}.nft", text.encode())
 
     def write(self, step: Step) -> None:
@@ -99,21 +129,24 @@ class Table(Kind):
             if tables or self._live(step):
                 live.write({step.id: tables.get(step.id)})
             return
-        from hostundo.undo.kinds.module import Module
-
-        modules = Module(self.host)
-        loaded = set(modules.present())
-        try:
+        with self._recording_modules(step):
             nft.execute(body.commands(step.id, step.target["body"]))
-        finally:
-            self._record_modules(step, [name for name in modules.present() if name not in loaded])
         written = self._live(step).get(step.id)
         if written is None:
             raise HostundoError("it was gone as soon as it was written")
         step.target = {"body": step.target["body"], "digest": written.digest}
 
-    def _record_modules(self, step: Step, names: Sequence[str]) -> None:
+    @contextmanager
+    def _recording_modules(self, step: Step) -> Iterator[None]:
         """The kernel loads what the rules need, which cannot be known beforehand."""
+        modules = Module(self.host)
+        loaded = set(modules.present())
+        try:
+            yield
+        finally:
+            self._record_modules(step, [name for name in modules.present() if name not in loaded])
+
+    def _record_modules(self, step: Step, names: Sequence[str]) -> None:
         entries, absent = self.host.ledger.entries, {"loaded": False}
         keys = [key for name in names if (key := Key("module", name)) not in entries]
         if keys:

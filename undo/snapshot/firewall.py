@@ -6,141 +6,115 @@ can express. Where only one of them lists it, the other section holds ELSEWHERE.
 
 from __future__ import annotations
 
-import os
 import re
-import struct
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 
-from hostundo.undo.kernel import is_dormant, kernel_lines
-from hostundo.undo.programs import decode, find_program, run
+from hostundo.undo.firewall import iptables
+from hostundo.undo.firewall.netlink import table_headers
+from hostundo.undo.kernel import is_dormant, legacy_tables
+from hostundo.undo.programs import find_program, run
 from hostundo.undo.snapshot import ELSEWHERE, Section, iptables_twin
 from hostundo.undo.snapshot.listing import listed
 
-FAMILIES = {1: "inet", 2: "ip", 3: "arp", 5: "netdev", 7: "bridge", 10: "ip6"}
-SAVE = {"ipv4": "iptables-save", "ipv6": "ip6tables-save"}
-LEGACY_NAMES = {"ipv4": "/proc/net/ip_tables_names", "ipv6": "/proc/net/ip6_tables_names"}
+VERSIONS = {"ip": "ipv4", "ip6": "ipv6"}
 BUILT_IN_CHAINS = ("INPUT", "OUTPUT", "FORWARD", "PREROUTING", "POSTROUTING")
 # In a process of its own each time, so that it spells extensions just as the program does.
 _LIST = """import nftables, sys
 binding = nftables.Nftables()
 binding.set_stateless_output(True)
-status, output, errors = binding.cmd(" ".join(sys.argv[1:]))
+status, output, errors = binding.cmd(sys.argv[1])
 sys.exit(errors) if status else print(output)"""
 
 
 def firewall(unknown: dict[str, str]) -> dict[str, Section]:
-    tables = [] if is_dormant("nf_tables") else list(_table_names())
+    # The kernel itself is asked, so that a missing program is never taken for an empty ruleset.
+    tables = list(table_headers())
     twins = {table: twin for table in tables if (twin := iptables_twin(table))}
     nft = _find_nft() if tables else None
 
-    iptables: Section = dict.fromkeys(twins.values(), ELSEWHERE)
+    saved: Section = dict.fromkeys(twins.values(), ELSEWHERE)
     # Without nft_compat there is no rule that only iptables can show, and asking may load it.
     if find_program("xtables-nft-multi") and not (nft and is_dormant("nft_compat")):
-        for family in sorted({twin.split()[1] for twin in twins.values()}):
-            iptables.update(_saved("nft", family))
-    for family, path in LEGACY_NAMES.items():
-        names = kernel_lines(path)
+        for family in sorted({table.split()[0] for table in twins}):
+            saved.update(_saved("nft", family))
+    for family, version in VERSIONS.items():
+        names = legacy_tables(family)
         if names and find_program("xtables-legacy-multi"):
-            iptables.update(_saved("legacy", family))
+            saved.update(_saved("legacy", family))
         else:
             missing = "iptables-legacy is not installed"
-            unknown.update({f"iptables legacy {family} {name}": missing for name in names})
+            unknown.update({f"iptables legacy {version} {name}": missing for name in names})
 
     # nft takes many times as long as iptables over a very large table.
-    large = [table for table, twin in twins.items() if "sha256" in (iptables[twin] or {})]
-    nftables: Section = dict.fromkeys(large, ELSEWHERE)
-    if not nft:
+    large = [table for table, twin in twins.items() if "sha256" in (saved[twin] or {})]
+    nftables: Section = {}
+    if nft:
+        for command in _list_commands(tables, large):
+            nftables.update(parse_ruleset(nft(command)))
+    else:
         for table in tables:
-            if table in twins and iptables[twins[table]] != ELSEWHERE:
+            if table in twins and saved[twins[table]] != ELSEWHERE:
                 nftables[table] = ELSEWHERE
             else:
                 unknown[f"nftables {table}"] = "nft is not installed"
-    else:
-        rest = [["table", *table.split(" ", 1)] for table in tables if table not in large]
-        for what in rest if large else [["ruleset"]]:
-            nftables.update(parse_ruleset(nft(["list", *what])))
-        # One nft process spells an iptables extension out only for the first family that has it.
-        if not large and len({table.split()[0] for table in twins}) > 1:
-            for family in ("ip", "ip6"):
-                nftables.update(parse_ruleset(nft(["list", "ruleset", family])))
-    return {"nftables": nftables, "iptables": {k: v for k, v in iptables.items() if v}}
+    nftables.update(dict.fromkeys(large, ELSEWHERE))
+    return {"nftables": nftables, "iptables": {k: v for k, v in saved.items() if v}}
 
 
-def _find_nft() -> Callable[[list[str]], str] | None:
+def _list_commands(tables: list[str], large: list[str]) -> list[str]:
+    if large:
+        from hostundo.undo.firewall.body import list_command
+
+        return [list_command(table) for table in tables if table not in large]
+    # One nft process spells an iptables extension out only for the first family that has it.
+    families = [table.split()[0] for table in tables if iptables_twin(table)]
+    second = {family for before, family in zip(families, families[1:]) if family != before}
+    return ["list ruleset", *(f"list ruleset {family}" for family in sorted(second))]
+
+
+def _find_nft() -> Callable[[str], str] | None:
     """The program runs beside the walk, so it is preferred to the binding."""
     if find_program("nft"):
-        return lambda words: run(["nft", "--stateless", *words]).output
+        return lambda command: run(["nft", "--stateless", command]).output
     from hostundo.undo.library import host_module
 
     if host_module("nftables") is None:
         return None
-    return lambda words: run([sys.executable, "-I", "-B", "-c", _LIST, *words]).output
-
-
-def _table_names() -> Iterator[str]:
-    """Asks the kernel itself, so that a missing program is never taken for an empty ruleset."""
-    import _socket
-
-    netlink, netfilter, get_tables, dump, error, done = 16, 12, 10 << 8 | 1, 0x301, 2, 3
-    try:
-        link = _socket.socket(netlink, _socket.SOCK_RAW, netfilter)
-    except OSError as failure:
-        if failure.errno == 93:  # EPROTONOSUPPORT: the kernel has no netfilter.
-            return
-        raise
-    try:
-        link.settimeout(30)
-        link.send(struct.pack("=IHHII4x", 20, get_tables, dump, 1, 0))
-        while data := link.recv(1 << 16):
-            while data:
-                length, type_ = struct.unpack_from("=IH", data)
-                if type_ in (error, done):
-                    code = -struct.unpack_from("=i", data, 16)[0]
-                    if code not in (0, 22):  # EINVAL: the kernel has no nftables.
-                        raise OSError(code, f"cannot list nftables: {os.strerror(code)}")
-                    return
-                # The name is the first attribute.
-                name = decode(data[24 : data.index(0, 24)])
-                yield f"{FAMILIES.get(data[16], data[16])} {name}"
-                data = data[(length + 3) & ~3 :]
-    finally:
-        link.close()
+    return lambda command: run([sys.executable, "-I", "-B", "-c", _LIST, command]).output
 
 
 def _saved(back_end: str, family: str) -> Section:
     # Naming a table would create it.
-    text = run([f"xtables-{back_end}-multi", SAVE[family]], check=back_end == "legacy").output
-    return {f"{back_end} {family} {name}": table for name, table in parse_saved(text).items()}
+    command = [f"xtables-{back_end}-multi", f"{iptables.COMMANDS[family]}-save"]
+    tables = iptables.parse(run(command, check=back_end == "legacy").output)
+    return {f"{back_end} {VERSIONS[family]} {name}": _as_commands(tables[name]) for name in tables}
 
 
-def parse_saved(text: str) -> Section:
-    """Each table that iptables-save printed whole. One that does nothing is None.
+def _as_commands(chains: dict[str, iptables.Chain]) -> Section | None:
+    """None for a table that does nothing.
 
     A legacy table cannot be removed, and iptables-nft leaves its built-in chains behind, so an
     empty built-in chain that accepts is the same as none.
     """
-    tables: Section = {}
-    name, chains = "", dict[str, list[str]]()
-    for line in text.split("\n"):
-        if line.startswith("-A "):
-            chains.setdefault(line.split(" ", 2)[1], []).append(line)
-        elif line.startswith("*"):
-            name, chains = line[1:], {}
-        elif line.startswith(":"):
-            chain, policy = line[1:].split()[:2]
-            declared = f"-N {chain}" if policy == "-" else f"-P {chain} {policy}"
-            chains[chain] = [] if policy == "ACCEPT" else [declared]
-        elif line == "COMMIT":
-            lines = [rule for chain in sorted(chains) for rule in chains[chain]]
-            tables[name] = listed(lines) if lines else None
-    return tables
+    lines = []
+    for name, (policy, _, rules) in sorted(chains.items()):
+        if policy != "ACCEPT":
+            lines.append(f"-N {name}" if policy == "-" else f"-P {name} {policy}")
+        lines += rules
+    return listed(lines) if lines else None
 
 
 def parse_ruleset(text: str) -> Section:
     """Each table in nft's output, as lines that name their chain or set."""
+    # nft escapes nothing, so a comment can pass for the end or start of a table. No line is
+    # dropped for that: it is only filed in the wrong place.
+    pieces = re.split(r"(?m)^table ([^\n]*) \{[^\n]*\n", text)[1:]
+    bodies: dict[str, str] = {}
+    for table, body in zip(pieces[::2], pieces[1::2]):
+        bodies[table] = bodies.get(table, "") + re.sub(r"(?m)^\}\n(# Warning.*\n)*\Z", "", body)
     tables: Section = {}
-    for table, body in re.findall(r"^table ([^\n]*) \{[^\n]*\n(.*?)^\}$", text, re.M | re.S):
+    for table, body in bodies.items():
         blocks: dict[str, list[str]] = {}
         block = ""
         # A set's elements are wrapped over many lines.
@@ -150,7 +124,7 @@ def parse_ruleset(text: str) -> Section:
                 block = ""
             elif not block and words.endswith(" {"):
                 block = words[:-2]
-                blocks[block] = []
+                blocks.setdefault(block, [])
             elif words:
                 blocks.setdefault(block, []).append(words)
         shared = iptables_twin(table) is not None
@@ -180,8 +154,13 @@ def ipsets() -> Section:
     listing = run(["ipset", "save"], check=False)
     if listing.status and "Invalid argument" not in listing.errors:  # A kernel without ipset.
         listing = run(["ipset", "save"])
+    return parse_ipsets(listing.output)
+
+
+def parse_ipsets(text: str) -> Section:
     headers, members = {}, dict[str, list[str]]()
-    for line in listing.output.split("\n")[:-1]:
+    # A comment may hold line breaks, but no quote.
+    for line in re.findall(r'(?m)^(?:.*? comment "[^"]*")?.*(?=\n)', text):
         verb, name, rest = line.split(" ", 2)
         if verb == "create":
             headers[name], members[name] = re.sub(r" (initval|hashsize) \S+", "", rest), []

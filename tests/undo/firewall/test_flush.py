@@ -30,6 +30,14 @@ while not select.select([sys.stdin], [], [], 0.002)[0]:
     made, dropped = made + 1, dropped + struct.unpack_from("I", info, 100)[0]
 print(made, dropped)
 """
+# Stands in front of iptables-legacy, and runs a script before each restore that is not a trial.
+BEFORE_RESTORE = """#!/bin/sh
+    if [ "$1" = iptables-restore ] && [ /proc/self/ns/net -ef /proc/1/ns/net ]; then
+        {}
+    fi
+    exec /usr/sbin/xtables-legacy-multi "$@"
+"""
+WRAPPER = "/usr/local/sbin/xtables-legacy-multi"
 LISTEN = "import socket\ns = socket.create_server(('', 22), backlog=4096)\nwhile 1: s.accept()"
 
 
@@ -130,14 +138,20 @@ def test_rules_added_since_stay_and_reloaded_ones_are_not_doubled(lived_in):
     before = {tool: rules(lived_in, tool, "INPUT") for tool in tools}
     office = lived_in.run("nft -s list chain inet office input").stdout
     lived_in.run("nft add element inet office trusted '{ 198.51.100.1, 198.51.100.200 }'")
+    # One rule comes between the save and the flush, or as soon after as the lock lets it.
+    ban = "env -u XTABLES_LOCKFILE iptables-legacy -A INPUT -s 192.0.2.66 -j DROP"
+    race = (
+        f"flock -n /run/xtables.lock true && {ban} || systemd-run --quiet --unit=ban {ban} --wait"
+    )
+    lived_in.write(WRAPPER, BEFORE_RESTORE.format(race), 0o755)
     engine.apply(FLUSH)
+    lived_in.run(f"rm {WRAPPER}; while systemctl is-active ban; do sleep 0.05; done")
     lived_in.run("""
         systemctl reload nftables
         nft add element inet office trusted '{ 198.51.100.0/25 }'
         nft add rule inet office input tcp dport '{ 1, 2 }' accept
         iptables-nft -A INPUT -s 192.0.2.66 -j DROP
         iptables-nft -A INPUT -m conntrack --ctstate RELATED,ESTABLISHED -j ACCEPT
-        iptables-legacy -A INPUT -s 192.0.2.66 -j DROP
     """)
     engine.ask("reset")
 
@@ -155,18 +169,12 @@ def test_a_killed_flush_is_finished(lived_in, killed_at):
     """The first restore call comes before nftables is flushed, and the second after."""
     lived_in.run("iptables-legacy -t raw -A OUTPUT -p udp --dport 9 -j DROP")
     engine, before = Direct(lived_in), observe(lived_in)
-    wrapper = f"""#!/bin/sh
-        if [ "$1" = iptables-restore ] && [ -z "$XTABLES_LOCKFILE" ]; then
-            echo >> /tmp/calls
-            [ "$(wc -l < /tmp/calls)" = {killed_at} ] && kill -KILL $PPID && exit 1
-        fi
-        exec /usr/sbin/xtables-legacy-multi "$@"
-    """
-    lived_in.write("/usr/local/sbin/xtables-legacy-multi", wrapper, 0o755)
+    kill = f"echo >> /tmp/calls; [ $(wc -l < /tmp/calls) = {killed_at} ] && kill -9 $PPID && exit 1"
+    lived_in.write(WRAPPER, BEFORE_RESTORE.format(kill), 0o755)
     engine.apply(FLUSH, None)
     assert "legacy ip raw" in tables(lived_in)
     assert ("inet office" in tables(lived_in)) == (killed_at == 1)
-    lived_in.run("rm /usr/local/sbin/xtables-legacy-multi; nft add table inet cni")
+    lived_in.run(f"rm {WRAPPER}; nft add table inet cni")
 
     engine.apply(FLUSH)
     assert tables(lived_in) == {"inet cni"}
@@ -178,11 +186,14 @@ def test_what_cannot_be_restored_or_would_not_last_is_a_blocker(lived_in):
     engine = Direct(lived_in)
     # It prints a rule that its own restore reads differently, as some extensions have.
     lossy = '#!/bin/sh\n/usr/sbin/xtables-legacy-multi "$@" | sed "s/no /no x/"\n'
-    lived_in.write("/usr/local/sbin/xtables-legacy-multi", lossy, 0o755)
+    lived_in.write(WRAPPER, lossy, 0o755)
     before = ruleset(lived_in)
     assert "legacy ip filter" in engine.blockers(FLUSH)["not-restorable"]["message"]
     engine.plan("firewall: {flush: true, keep: [ip filter, ip6 filter]}")
-    lived_in.run("rm /usr/local/sbin/xtables-legacy-multi")
+    broken = "INPUT -m comment --comment $'a\\nCOMMIT\\n#'"
+    lived_in.run(f"rm {WRAPPER}; iptables-legacy -A {broken}")
+    assert "line break" in engine.blockers(FLUSH)["not-restorable"]["message"]
+    lived_in.run(f"iptables-legacy -D {broken}")
 
     unit = "[Service]\nExecStart=/bin/sleep inf\n[Install]\nWantedBy=multi-user.target\n"
     lived_in.write("/usr/lib/systemd/system/firewalld.service", unit)
@@ -214,13 +225,18 @@ def test_a_table_locked_by_a_running_program_stays_with_a_warning(bare):
 
 def test_the_flush_needs_no_nftables_program(bare):
     engine = Direct(bare)
-    bare.run("mv /usr/sbin/nft /opt/nft; rm -r /usr/lib/python3/dist-packages/nftables")
-    engine.apply(FLUSH)
-    engine.ask("reset")
+    # As on Debian 11, the binding has no dry run.
+    bare.run("""
+        mv /usr/sbin/nft /opt/nft
+        sed -i 's/def set_dry_run/def other/' /usr/lib/python3/dist-packages/nftables/nftables.py
+    """)
     blocker = engine.blockers("firewall: {tables: {ip ours: ''}}")["missing-program"]
-    assert "packages" in blocker["fix"]
+    assert "nft" in blocker["message"] and "packages" in blocker["fix"]
 
-    bare.run("iptables-nft -A INPUT -p tcp -m multiport --dports 1,2 -j DROP")
+    bare.run("""
+        rm -r /usr/lib/python3/dist-packages/nftables
+        iptables-nft -A INPUT -p tcp -m multiport --dports 1,2 -j DROP
+    """)
     before = rules(bare, "iptables-nft", "INPUT")
     engine.apply(FLUSH)
     assert bare.run("/opt/nft list tables").stdout == ""

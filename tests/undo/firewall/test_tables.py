@@ -16,6 +16,7 @@ chain input {  # nft respells all of this }
     tcp dport { 0x9, 10 } add @seen { ip saddr } counter reject comment "include }"
 }
 """
+KERNEL_REJECTS = "chain c { jump nowhere; }"
 RUNTIME = (
     "nft add rule inet office input tcp dport 8000 accept; iptables -A INPUT -s 1.2.3.4 -j DROP"
 )
@@ -25,18 +26,21 @@ def spec(body=BODY, name="inet guard", **more):
     return json.dumps({"firewall": {"tables": {name: body}, **more}})
 
 
-@pytest.mark.parametrize("without", ["/usr/sbin/nft", "/usr/lib/python3/dist-packages/nftables"])
-def test_a_table_converges_through_the_binding_or_the_program(bare, without):
-    bare.run(f"cp /usr/sbin/nft /opt/nft; rm -r {without}")
+def test_a_table_converges_through_the_program_or_the_binding(bare):
+    binding = "/usr/lib/python3/dist-packages/nftables"
+    bare.run(f"cp /usr/sbin/nft /opt/nft; mv {binding} /opt/binding")
     engine = Direct(bare)
 
     def listed():
         return bare.run("/opt/nft list ruleset").stdout
 
-    message = engine.blockers(spec("chain c { tcp dprot 9 drop; }"))["bad-table"]["message"]
-    assert "syntax error" in message and "tcp dprot 9" in message
-    assert "nowhere" in engine.blockers(spec("chain c { jump nowhere; }"))["bad-table"]["message"]
-    engine.plan(spec())
+    def is_checked():
+        message = engine.blockers(spec("chain c { tcp dprot 9 drop; }"))["bad-table"]["message"]
+        assert "syntax error" in message and "tcp dprot 9" in message
+        assert "@no" in engine.blockers(spec("chain c { ip saddr @no; }"))["bad-table"]["message"]
+        engine.plan(spec(KERNEL_REJECTS))  # a plan asks the kernel nothing
+
+    is_checked()
     assert listed() == ""
 
     engine.apply(spec())
@@ -44,6 +48,8 @@ def test_a_table_converges_through_the_binding_or_the_program(bare, without):
     assert "127.0.0.1" in listed() and "packets 1 " in listed()
     engine.apply(spec(), "unchanged")
 
+    bare.run(f"rm /usr/sbin/nft; mv /opt/binding {binding}")
+    is_checked()
     engine.apply(spec(BODY.replace("10 }", "11 }")))
     assert "{ 9, 11 }" in listed()
     engine.ask("rollback")
@@ -116,6 +122,14 @@ def test_starting_one_counts_too_and_so_does_one_that_the_admin_started_again(li
 def test_a_failed_apply_brings_the_firewall_back(lived_in):
     lived_in.run(RUNTIME)
     before = observe(lived_in)
+    started = "systemctl show -P InvocationID docker"
+    docker = lived_in.run(started).stdout
+    stopping = {**json.loads(spec(KERNEL_REJECTS)), "units": {"docker.service": {"running": False}}}
+    assert (
+        "nowhere" in Direct(lived_in).apply(json.dumps(stopping), "rolled-back")["error"]["message"]
+    )
+    assert lived_in.run(started).stdout == docker
+
     failing = {"content": "[Service]\nType=oneshot\nExecStart=/bin/false\n", "running": True}
     units = {"nftables.service": {"running": False}, "bad.service": failing}
     Direct(lived_in).apply(
