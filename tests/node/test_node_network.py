@@ -52,6 +52,21 @@ done
 nft add table ip kube-proxy; nft add chain ip kube-proxy services
 """
 
+# What wg-quick and Podman make later, under names that the node has claimed.
+PODMAN = "5e" * 32
+OTHERS = rf"""
+ip route add throw default table 51822
+ip rule add priority 80 not fwmark 51822 table 51822
+systemd-run --quiet --unit=libpod-{PODMAN} sleep 999
+for tool in iptables-nft iptables-legacy; do
+    for chain in CNI-podman CNI-pod CNI-HOSTPORT-DNAT; do $tool -t nat -N $chain; done
+    $tool -t nat -A OUTPUT -j CNI-HOSTPORT-DNAT
+    lead="$tool -t nat -A CNI-HOSTPORT-DNAT -m comment --comment"
+    $lead 'dnat name: "podman" id: "{PODMAN}"' -j CNI-podman
+    $lead 'dnat name: "pods" id: "{"7a" * 32}"' -j CNI-pod
+done
+"""
+
 
 def test_only_the_nodes_go_in_both_families_and_unknown_ones_are_reported(lived_in):
     host = lived_in
@@ -60,9 +75,18 @@ def test_only_the_nodes_go_in_both_families_and_unknown_ones_are_reported(lived_
     )
     original = observe(host)
     Direct(host).apply(SPEC)
-    host.run(START + NODE)
-    hostundo(host, "cleanup wipe --yes")
+    host.run(START + NODE + OTHERS)
+    notes = " ".join(note["message"] for note in hostundo(host, "cleanup wipe --yes")["notes"])
+    assert "table 51822 stays" in notes and "containers outside the node" in notes
     host.run("hostundo check && ip link show cni-ours")
+    for tool in ("iptables-nft", "iptables-legacy"):
+        nat = host.run(f"{tool} -t nat -S").stdout
+        assert "-j CNI-podman\n" in nat and "-A OUTPUT -j CNI-HOSTPORT-DNAT" in nat
+        assert "CNI-pod\n" not in nat and "KUBE-" not in nat
+    host.run(f"""
+        set -e; ip route delete throw default table 51822; ip rule delete priority 80
+        systemctl stop libpod-{PODMAN}
+    """)
 
     host.run(START + NODE)
     host.run("ip link add flannel.9 type bridge; ip -6 rule add priority 95 table 201")

@@ -6,21 +6,23 @@ import errno
 import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from typing import Any
 
 from hostundo.undo import library
 from hostundo.undo.errors import HostundoError
-from hostundo.undo.firewall import live, netlink, proof
+from hostundo.undo.firewall import iptables, live, netlink, proof
 from hostundo.undo.firewall.model import CHAIN, LEGACY, Item, Table, Tables
-from hostundo.undo.kernel import is_dormant
+from hostundo.undo.kernel import is_dormant, kernel_lines
 from hostundo.undo.netlink_attributes import each
 from hostundo.undo.node.claims import Claim, of_sort
 from hostundo.undo.node.named import Named
+from hostundo.undo.node.sparing import spare
 from hostundo.undo.resource import Key, State
+from hostundo.undo.snapshot import iptables_twin
 
-_IPTABLES = re.compile(rf"({LEGACY})?ip6? (filter|nat|mangle|raw|security)")
 _EXPRESSIONS, _USER_DATA = 4, 7
+_CNI, _CNI_ADMIN = "CNI-", "CNI-ADMIN"
 _NAMES_ONLY, _SET_IN_USE = 2, 4100
 
 
@@ -35,7 +37,7 @@ class Chains(Named):
 
     def _index(self, tables: Tables) -> dict[str, tuple[str, str]]:
         found = {}
-        self._frame = list(tables)
+        self._tables, self._frame = tables, list(tables)
         for label, table in tables.items():
             for name, chain in table.chains.items():
                 if chain.policy:
@@ -54,6 +56,9 @@ class Chains(Named):
     def matches(self, claim: Claim, name: str) -> bool:
         sort, text = self.things[name]
         return bool(sort == claim.sort and text.startswith(claim.name))
+
+    def select(self) -> dict[str, Claim]:
+        return spare(super().select(), _cni_chains_of_others(self._tables))
 
     def context(self) -> State:
         return {"frame": self._frame}  # the tables and built-in chains that there are
@@ -89,13 +94,46 @@ class Chains(Named):
 
 
 def _is_iptables(table: str) -> bool:
-    return bool(_IPTABLES.fullmatch(table))
+    return bool(iptables_twin(table.removeprefix(LEGACY)))
+
+
+def _cni_chains_of_others(tables: Tables) -> dict[str, str]:
+    """Podman and Nomad run the node's CNI plugins too, so their chains have the same prefix.
+
+    The rule that leads to a container's own chain names that container. All share the rest.
+    """
+    chains = {f"{label} {n}": c for label, t in tables.items() for n, c in t.chains.items()}
+    containers = {
+        f"{place.rpartition(' ')[0]} {target}": named[1]
+        for place, chain in chains.items()
+        for rule in chain.items
+        for target in rule.jumps
+        if target.startswith(_CNI) and (named := re.search(r' id: "([^"]{12,})"', _comment(rule)))
+    }
+    cgroups = _cgroups_outside_pods() if containers else ""
+    running = {container for container in containers.values() if container in cgroups}
+    theirs = {}
+    for place, chain in chains.items():
+        name = place.rpartition(" ")[2]
+        if name == _CNI_ADMIN and chain.items:
+            theirs[place] = f"{name} stays: its rules are the administrator's"
+        elif running and name.startswith(_CNI) and containers.get(place) in (None, *running):
+            theirs[place] = f"the {_CNI} chains that containers outside the node use stay"
+    return theirs
+
+
+def _cgroups_outside_pods() -> str:
+    """Runtimes name a container's cgroup after it."""
+    found = set()
+    for pid in filter(str.isdigit, os.listdir("/proc")):
+        with suppress(ProcessLookupError):
+            found.update(kernel_lines(f"/proc/{pid}/cgroup"))
+    return "\n".join(cgroup for cgroup in found if "kubepods" not in cgroup)
 
 
 def _comment(rule: Item) -> str:
     if isinstance(rule.data, str):
-        match = re.search(r' --comment (?:"((?:[^"\\]|\\.)*)"|(\S+))', rule.data)
-        return (match[1] or match[2] or "") if match else ""
+        return iptables.comment(rule.data)
     attributes = netlink.parse(bytes.fromhex(rule.data[0]))
     for _, dumped in each(attributes[_EXPRESSIONS]):
         expression = netlink.parse(dumped)
@@ -112,14 +150,7 @@ class NftTables(Named):
     noun = "nftables"
 
     def listing(self) -> Mapping[str, Any]:
-        names: list[str] = []
-
-        def note(name: str) -> bool:
-            names.append(name)
-            return False  # the name is enough
-
-        live.read(note)
-        return dict.fromkeys(names)
+        return live.nf_tables_names()
 
     def is_wanted(self, name: str) -> bool:
         return Key("table", name) in self.host.ledger.entries

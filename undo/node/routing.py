@@ -15,13 +15,13 @@ from hostundo.undo.files.reading import read_path
 from hostundo.undo.files.writing import Write, write_paths
 from hostundo.undo.netlink_attributes import each
 from hostundo.undo.network import attributes, links, routes, rules
-from hostundo.undo.node.claims import Claim, of_sort
+from hostundo.undo.node.claims import Claim, logged, of_sort
 from hostundo.undo.node.named import Named
+from hostundo.undo.node.sparing import spare
 from hostundo.undo.programs import decode, encode
 from hostundo.undo.resource import Entry, Key, State, Step
 
 TABLE_NAMES = "/etc/iproute2/rt_tables"
-_FAMILIES = ("ipv4", "ipv6")
 # Their modules make these, and they cannot be deleted.
 _PERMANENT = ("tunl0", "ip6tnl0", "gre0")
 _ROUTE_HEADER, _PROTOCOL_AT, _TABLE_AT, _TABLE = 12, 5, 4, 15
@@ -56,7 +56,7 @@ class Routing(Named):
 
     def listing(self) -> Mapping[str, Any]:
         found: dict[str, tuple[int, int | None, Any]] = {}
-        for family in _FAMILIES:
+        for family in attributes.FAMILIES:
             # Rules come first, so that none is left looking up an empty table.
             for name, owner in rules.every(self.host, family):
                 if table := re.search(r" table (\d+)", name):
@@ -83,6 +83,28 @@ class Routing(Named):
 
     def matches(self, claim: Claim, name: str) -> bool:
         return _covers(claim, *self.things[name][:2])
+
+    def select(self) -> dict[str, Claim]:
+        selected = super().select()
+        tables = self._tables_of_tunnels() if selected else ()
+        theirs = {
+            name: f"table {table} stays: a WireGuard tunnel outside the claim uses it"
+            for name, (table, _, how) in self.things.items()
+            if how and table in tables
+        }
+        return spare(selected, theirs)
+
+    def _tables_of_tunnels(self) -> set[int]:
+        """wg-quick takes the first free table from 51820, and marks its packets with the number."""
+        every_link = Links(self.host, logged(self.host))
+        nodes = every_link.of_node()
+        tunnels = {n for n, link in every_link.things.items() if link["kind"] == "wireguard"}
+        return {
+            table
+            for name, (table, _, how) in self.things.items()
+            if (name.startswith("rule ") and f" not 1 fwmark {table} " in name)
+            or (name.startswith("route ") and how[1].get("dev") in tunnels - nodes.keys())
+        }
 
     def is_wanted(self, name: str) -> bool:
         kind, how = name.partition(" ")[0], self.things[name][2]
