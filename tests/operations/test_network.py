@@ -43,6 +43,10 @@ def test_what_the_host_cannot_do_is_refused_before_any_change(bare):
         ("links: {a: {kind: bridge, port: 1}}", "does not take port"),
         ("links: {a: {addresses: [10.0.0.1]}}", "as in 10.0.0.1/32"),
         ("links: {a/b: {}}", "not a link name"),
+        ("links: {-a: {}}", "not a link name"),
+        ('links: {"a\\n": {}}', "not a link name"),
+        ("routes: [{to: default, via: 'fe80::1%a;b', dev: a}]", "address alone"),
+        ("rules: [{priority: 1, table: 1, iif: 'a table 2'}]", "not a link name"),
         ("routes: [{to: 10.0.0.1/8, dev: a}]", "the network is 10.0.0.0/8"),
         ("routes: [{to: 10.0.0.0/8, via: 'fd00::1'}]", "mixes IPv4 and IPv6"),
         ("routes: [{to: 10.0.0.0/8}]", "needs via or dev"),
@@ -126,6 +130,30 @@ def test_a_link_that_is_made_again_keeps_what_is_on_it(bare):
     bare.run("ip -d link show vx0 | grep 'id 1 ' && ip route get 10.1.0.1 | grep 'dev vx0'")
     bare.run("hostundo check && hostundo reset --yes")
     assert_same(before, observe(bare))
+
+
+def test_networkd_spares_our_routes_and_rules_only_because_it_is_told_to(bare):
+    network = "[Match]\nName=br0\n[Network]\nLinkLocalAddressing=no\nIPv6AcceptRA=no\n"
+    bare.write("/etc/systemd/network/10-br0.network", network + "ConfigureWithoutCarrier=yes\n")
+    restart = """
+        set -e
+        for command in "systemctl restart systemd-networkd" "networkctl reconfigure br0"; do
+            $command
+            timeout 60 sh -c 'until networkctl status br0 | grep -q configured; do sleep 0.05; done'
+        done
+        ip route show 10.1.0.0/16; ip rule show priority 100
+    """
+    bare.run(f"ip link add br0 up type bridge\n{restart}")
+    Direct(bare).apply("""
+        network:
+          routes: [{to: 10.1.0.0/16, dev: br0}]
+          rules: [{priority: 100, from: 10.0.0.0/8, table: 7}]
+    """)
+    assert len(bare.run(restart).stdout.splitlines()) == 2
+    bare.run(f"""
+        rm -r /etc/systemd/networkd.conf.d\n{restart}
+        timeout 60 sh -c 'while ip rule | grep ^100: || ip route | grep br0; do sleep 0.05; done'
+    """)
 
 
 def test_a_boot_waits_for_a_gateway_and_a_large_table_is_no_obstacle(bare):

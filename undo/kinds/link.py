@@ -11,6 +11,7 @@ from hostundo.undo.kind import Description
 from hostundo.undo.kinds.module import would_load
 from hostundo.undo.network import addresses, links
 from hostundo.undo.network.kind import NetworkKind
+from hostundo.undo.phrases import first_few
 from hostundo.undo.resource import Key, Stage, State, Step
 
 MARK = "made by hostundo"  # its alias, which tells it from a later link of the same name
@@ -138,7 +139,7 @@ class Link(NetworkKind):
             and Key("link", name) not in self.host.steps
         ]
         if users:
-            message = f"other links are attached to it: {', '.join(users[:10])}"
+            message = f"other links are attached to it: {first_few(users, 10)}"
             raise HostundoError(message, fix="detach or delete them, then try again")
         if theirs := self._addresses_of_others(step.id):
             text = json.dumps({"addresses": theirs}, indent=2) + "\n"

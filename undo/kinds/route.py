@@ -9,14 +9,14 @@ from hostundo.undo.errors import HostundoError
 from hostundo.undo.kind import Description
 from hostundo.undo.network import addresses, netlink, routes
 from hostundo.undo.network.attributes import FAMILIES
-from hostundo.undo.network.kind import NetworkKind, take_back
+from hostundo.undo.network.kind import RoutingKind, take_back
 from hostundo.undo.resource import Stage, State, Step
 
 _AUTOMATIC = ("kernel", "ra", "redirect")
 _ASKED = ("type", "via", "source", "onlink", "metrics", "hops", "nexthop")
 
 
-class Route(NetworkKind):
+class Route(RoutingKind):
     """Wanted: `path`, with its `type` and any of `via`, `dev`, `source`, `onlink` and `metrics`."""
 
     def present(self) -> Iterable[str]:

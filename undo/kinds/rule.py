@@ -8,11 +8,11 @@ from hostundo.undo.errors import HostundoError
 from hostundo.undo.kind import Description
 from hostundo.undo.network import rules
 from hostundo.undo.network.attributes import FAMILIES
-from hostundo.undo.network.kind import NetworkKind, take_back
+from hostundo.undo.network.kind import RoutingKind, take_back
 from hostundo.undo.resource import Stage, State, Step
 
 
-class Rule(NetworkKind):
+class Rule(RoutingKind):
     """Wanted: `exists`. A state lists the `protocols` of its copies, so that only ours goes."""
 
     def _every(self) -> list[tuple[str, int]]:

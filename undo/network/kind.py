@@ -2,16 +2,21 @@
 
 from __future__ import annotations
 
+import os
 import time
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from hostundo.undo.errors import HostundoError
 from hostundo.undo.kind import Kind
+from hostundo.undo.kinds.boot_unit import derived_file
 from hostundo.undo.network import links
-from hostundo.undo.resource import Key, Stage, State, Step
+from hostundo.undo.resource import Change, Key, Stage, State, Step
 
 BOOT_WAIT = 60
+_NETWORKD_RUNS = "/run/systemd/netif/state"
+_NETWORKD_FILE = "/etc/systemd/networkd.conf.d/hostundo.conf"
+_SPARE_OURS = "[Network]\nManageForeignRoutes=no\nManageForeignRoutingPolicyRules=no\n"
 
 
 class NetworkKind(Kind):
@@ -73,6 +78,18 @@ class NetworkKind(Kind):
             fix = "check its name, or give it a `kind` under `network.links` to make it"
             raise HostundoError(f"there is no link {name}", code="unknown-link", fix=fix)
         return link
+
+
+class RoutingKind(NetworkKind):
+    """Routes and rules, which systemd-networkd deletes as it starts unless it is told not to."""
+
+    def derive(self, wanted: Mapping[str, State]) -> Iterable[Change]:
+        yield from super().derive(wanted)
+        if (
+            os.path.exists(_NETWORKD_RUNS)
+            or Key("path", _NETWORKD_FILE) in self.host.ledger.entries
+        ):
+            yield derived_file(self.host, _NETWORKD_FILE, _SPARE_OURS)
 
 
 def _up(step: Step | None) -> State:
