@@ -24,7 +24,7 @@ _LIST = """import nftables, sys
 binding = nftables.Nftables()
 binding.set_stateless_output(True)
 status, output, errors = binding.cmd(sys.argv[1])
-sys.exit(errors) if status else print(output)"""
+sys.exit(errors) if status else print(output, end="")"""
 
 
 def firewall(unknown: dict[str, str]) -> dict[str, Section]:
