@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from hostundo.undo import programs
 from hostundo.undo.errors import EXPECTED, HostundoError, explain
+from hostundo.undo.phrases import how_it_ended
 from hostundo.undo.resource import Key, Report, State
 
 if TYPE_CHECKING:
@@ -156,9 +157,7 @@ def run(host: Host, hook: Hook, details: Report, held: int | None = None) -> str
                 raise HostundoError("the interpreter on its first line is missing") from None
             raise HostundoError(str(error).replace(f"`{program}`", "it")) from None
     if done.status:
-        how = f"exit status {done.status}" if done.status > 0 else f"signal {-done.status}"
-        said = (done.errors.strip() or done.output.strip())[-1000:]
-        raise HostundoError(f"{how}: {said}" if said else how)
+        raise HostundoError(how_it_ended(*done))
     return done.output
 
 

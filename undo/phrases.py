@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 _UNITS = ("KiB", "MiB", "GiB", "TiB")
+_QUOTED = 500
 
 
 def in_units(size: int) -> str:
@@ -19,3 +20,10 @@ def first_few(names: Sequence[object], most: int) -> str:
     """Such as `a, b and 3 more`."""
     more = f" and {len(names) - most:,} more" if len(names) > most else ""
     return ", ".join(map(str, names[:most])) + more
+
+
+def how_it_ended(status: int, output: str, errors: str) -> str:
+    """A user's program that failed, with the end of what it said."""
+    how = f"exit status {status}" if status > 0 else f"signal {-status}"
+    said = (errors.strip() or output.strip())[-_QUOTED:]
+    return f"{how}: {said}" if said else how

@@ -10,14 +10,13 @@ from contextlib import suppress
 from hostundo.undo import disk, places
 from hostundo.undo.errors import HostundoError
 from hostundo.undo.kind import Description, Kind
-from hostundo.undo.phrases import in_units
+from hostundo.undo.phrases import how_it_ended, in_units
 from hostundo.undo.programs import Finished, run
 from hostundo.undo.resource import Key, Stage, State, Step
 
 # The log says only that `do` may have run. A receipt, synced just before, says that it began.
 RECEIPTS = f"{places.HOME}/commands"
 OUTPUT_LIMIT = 16 << 20
-_QUOTED = 500
 _SCRIPTS = ("check", "do", "undo")
 
 
@@ -83,7 +82,8 @@ class Command(Kind):
             _write_receipt(step.id, definition)
             _require(definition, "do")
             if (after := _run(definition, "check")).status:
-                raise HostundoError(f"`do` succeeded, but `check` still fails: {_said(after)}")
+                message = f"`do` succeeded, but `check` still fails: {how_it_ended(*after)}"
+                raise HostundoError(message)
         step.target = {**step.target, "ran": _receipt(step.id).get("ran")}
 
     def describe(self, step: Step) -> Description | None:
@@ -115,12 +115,7 @@ def _run(definition: State, script: str) -> Finished:
 
 def _require(definition: State, script: str) -> None:
     if (finished := _run(definition, script)).status:
-        raise HostundoError(f"`{script}` failed: {_said(finished)}")
-
-
-def _said(finished: Finished) -> str:
-    tail = (finished.errors.strip() or finished.output.strip())[-_QUOTED:]
-    return f"exit status {finished.status}" + (f": {tail}" if tail else "")
+        raise HostundoError(f"`{script}` failed: {how_it_ended(*finished)}")
 
 
 def _receipt(name: str) -> State:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 
 from hostundo.undo import packages, systemd
@@ -36,9 +36,6 @@ class Package(Kind):
                 return Dnf(program)
         fix = "drop `packages`, and build them into the host's image"
         raise HostundoError("the host has no apt-get, dnf or tdnf", code="no-installer", fix=fix)
-
-    def present(self) -> Iterable[str]:
-        return packages.installed()
 
     def read_all(self, names: Sequence[str]) -> Mapping[str, State | Exception]:
         installed = self._installer.installed(names)

@@ -20,6 +20,7 @@ from hostundo.undo.node.stop import wait
 from hostundo.undo.node.unmounter import Unmounter
 from hostundo.undo.programs import run
 from hostundo.undo.resource import State
+from hostundo.undo.snapshot import lineage
 from hostundo.undo.walk import Met, walk
 
 FOLDER = "/run/netns"
@@ -99,7 +100,7 @@ class Pins(Named):
         return {i.path: i.met for i in items if i.met in (Met.FILE, Met.FOLDER_END)}
 
     def matches(self, claim: Claim, name: str) -> bool:
-        return any(fnmatchcase(path, claim.name) for path in (name, *ancestors(name)))
+        return any(fnmatchcase(path, claim.name) for path in lineage(name))
 
     def context(self) -> State:
         return {"folders": [path for path, met in self.things.items() if met is not Met.FILE]}

@@ -16,6 +16,7 @@ from hostundo.undo.node.bounds import path_objection, within
 from hostundo.undo.node.claims import PATHS, Claim, logged, of_sort
 from hostundo.undo.node.mount_owners import node_mounts
 from hostundo.undo.resource import Key, State
+from hostundo.undo.snapshot import lineage
 from hostundo.undo.walk import LONGEST_PATH, Item, Met, Size, measure, type_of, walk
 
 if TYPE_CHECKING:
@@ -123,12 +124,12 @@ class Survey:
         return {path: state for path, state in files.items() if state["type"] != "absent"}
 
     def _reaches(self, path: str) -> bool:
-        return within(path, self.root) and self.closed.isdisjoint([path, *ancestors(path)])
+        return within(path, self.root) and self.closed.isdisjoint(lineage(path))
 
 
 def _leads_to(host: Host, path: str) -> str:
     """Where a path will lead once this run has made its links."""
-    for above in (path, *ancestors(path)):
+    for above in lineage(path):
         step = host.steps.get(Key("path", above))
         if step and step.target.get("type") == "link":
             target = os.path.join(os.path.dirname(above), step.target["link"])

@@ -21,6 +21,7 @@ from hostundo.undo.node.remover import ANY_TYPE, is_kept, remove, remove_if_empt
 from hostundo.undo.node.rescuing import rescue_changed, rescue_configuration
 from hostundo.undo.node.survey import CLOSED, our_files
 from hostundo.undo.resource import Entry, Key, State, Step
+from hostundo.undo.snapshot import lineage
 from hostundo.undo.walk import Item, Size, measure, type_of, walk
 
 if TYPE_CHECKING:
@@ -94,7 +95,7 @@ class Trees:
             remove_if_empty(up for up in missing if up not in self.packaged and up not in self.ours)
         # Or a power cut could bring back a node that the log no longer knows.
         roots = [claim.record["root"] for claim in of_sort(self.claims, *sorts)]
-        places = {place for root in roots for place in (root, *ancestors(root))}
+        places = {place for root in roots for place in lineage(root)}
         disk.sync(place for place in places if not os.path.islink(place))
 
     def clean_after_undo(self) -> None:
@@ -167,7 +168,7 @@ class Tree:
 
     def _exists(self, path: str) -> bool:
         """Without looking into a mount, which could hang."""
-        below_root = {place for place in (path, *ancestors(path)) if within(place, self.root)}
+        below_root = {place for place in lineage(path) if within(place, self.root)}
         mounted = below_root & (self.node_mounts | (self.hosts_mounts - {self.root}))
         return bool(mounted) or os.path.lexists(path)
 
@@ -206,7 +207,7 @@ class Tree:
             raise HostundoError(message, code="moved", fix="mount it again")
         name = self.claim.name
         entries = self.trees.host.ledger.entries
-        our_link = any(Key("path", path) in entries for path in (name, *ancestors(name)))
+        our_link = any(Key("path", path) in entries for path in lineage(name))
         if self.root == name or not os.path.lexists(name) or our_link:
             return
         if follow_links(name) != self.root:
@@ -244,7 +245,7 @@ class Tree:
     def _is_restored(self, path: str, state: State) -> bool:
         if state["type"] in ("closed", "special") or path in self.trees.ours:
             return False
-        if not self.closed.isdisjoint(p for p in (path, *ancestors(path)) if within(p, self.root)):
+        if not self.closed.isdisjoint(p for p in lineage(path) if within(p, self.root)):
             return False
         package, version = self.claim.record["packages"].get(path) or (None, None)
         if package:  # an upgrade or a removal since then stands

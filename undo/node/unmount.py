@@ -9,13 +9,13 @@ import sys
 import time
 from collections.abc import Container, Sequence
 
-from hostundo.undo.files.folders import ancestors
 from hostundo.undo.mounts import Mount, read_mounts
 from hostundo.undo.node import processes
 from hostundo.undo.node.bounds import within
 from hostundo.undo.node.claims import Claim
 from hostundo.undo.node.mount_owners import node_mounts
 from hostundo.undo.node.unmounter import DEADLINE, Unmounter
+from hostundo.undo.snapshot import lineage
 
 FUTILE_PASSES = 5
 _PAUSE = 0.2
@@ -76,7 +76,7 @@ def _one_pass(table: Sequence[Mount], todo: set[Mount], theirs: set[Mount]) -> d
             # An unmount spreads to the parent's peers, and a pod's bind of a host folder is one.
             # Left so, taking down the pod's copy of a disk would take the host's own with it.
             parent = shared.get(mount.parent)
-            covered = not staying.isdisjoint([mount.point, *ancestors(mount.point)])
+            covered = not staying.isdisjoint(lineage(mount.point))
             if mount in todo and not covered and mount.id not in holding:
                 # If it went with another, its path now leads to the host's mount beneath.
                 gone = {mount.point, parent} & hosts_points and mount not in read_mounts()
