@@ -2,14 +2,22 @@
 
 import base64
 import json
+import marshal
 import os
+import sys
 import zlib
 from functools import cache
+from importlib.machinery import SourceFileLoader
 from importlib.util import find_spec
+from types import CodeType
 
 from hostundo import undo
 from hostundo.undo import VERSION
 from hostundo.undo.contents import digest
+
+# Bytecode is the same throughout the final releases of one minor version.
+_AS_USUAL = sys.version_info.releaselevel == "final" and not sys.flags.optimize
+PYTHON = f"{sys.implementation.cache_tag}-final" if _AS_USUAL else None
 
 
 def _sources(folder: str, package: str) -> dict[str, str]:
@@ -41,8 +49,30 @@ def heading() -> str:
 def engine() -> str:
     """One Python file that holds all of `hostundo.undo`."""
     sources = _engine_sources()
-    start = f'start("{base64.b64encode(_pack(sources)).decode()}", globals().get("TEXT"))'
+    packed = base64.b64encode(_pack(sources)).decode()
+    start = f'start("{packed}", *globals().get("SENT", (None, None)))'
     return f"{heading()}\n{sources['hostundo/undo/loader.py']}\n\n{start}\n"
+
+
+@cache
+def bytecode() -> str:
+    """The engine as this Python has compiled it, which spares a host with the same one the work."""
+    root = os.path.dirname(undo.__file__)
+    compiled = {}
+    for origin in _engine_sources():
+        inside = origin.removeprefix("hostundo/undo")
+        if inside != origin and origin.endswith(".py"):
+            code = SourceFileLoader(origin, root + inside).get_code(origin)
+            assert code
+            compiled[origin] = marshal.dumps(_renamed(code, origin))
+    compiled["hostundo/__init__.py"] = marshal.dumps(compile("", "hostundo/__init__.py", "exec"))
+    return base64.b64encode(zlib.compress(marshal.dumps(compiled), 1)).decode()
+
+
+def _renamed(code: CodeType, origin: str) -> CodeType:
+    """Without the controller's own paths."""
+    constants = (_renamed(c, origin) if isinstance(c, CodeType) else c for c in code.co_consts)
+    return code.replace(co_filename=origin, co_consts=tuple(constants))
 
 
 @cache

@@ -16,6 +16,7 @@ from hostundo.undo.requests import Request
 from hostundo.undo.resource import Report
 
 Lines = Callable[[], Iterator[str]]
+RequestLines = Callable[[bool], Iterator[str]]
 
 _NOT_OURS = HostundoError(
     "a file that is shared with another name has drifted, and only that spec has its content",
@@ -30,7 +31,8 @@ class Engine:
     # Seconds for a host that is out of reach after an apply to roll back and answer again.
     return_patience: float = WINDOW + 30
 
-    lacks_engine = False  # as far as we know; a wrong guess costs only time
+    lacks_engine = False  # on its disk, as far as we know; a wrong guess costs only time
+    _python = ""
 
     @property
     def remote(self) -> bool:
@@ -45,6 +47,10 @@ class Engine:
     def run(self, command: str, lines: Lines) -> tuple[str, str]:
         """Run a shell command as root with that input, and return its output and its errors."""
         raise NotImplementedError
+
+    def exchange(self, lines: RequestLines) -> tuple[str, str]:
+        """Hand a request to the engine. `lines` is told whether that is running already."""
+        return self.run(wire.COMMAND, lambda: lines(False))
 
     def fresh_login(self) -> AbstractContextManager["Engine"]:
         """The same host over a new connection. Raises HostundoError if there is none to be had."""
@@ -95,13 +101,18 @@ class Engine:
 
     def _call_once(self, request: Request, payload: Payload, sent: Collection[str]) -> Report | int:
         """If the host has not the engine that we relied on, the size of the one that it has."""
-        whole = self.lacks_engine
-        try:
-            output, errors = self.run(
-                wire.COMMAND, lambda: wire.request_lines(request, payload, sent, with_engine=whole)
+
+        def lines(running: bool) -> Iterator[str]:
+            whole = self.lacks_engine and not running
+            return wire.request_lines(
+                request, payload, sent, with_engine=whole, python=self._python
             )
+
+        try:
+            output, errors = self.exchange(lines)
         except HostundoError as error:
             return wire.lost(request, str(error))
-        if not whole and (other := re.search(rf"(?m)^{wire.NO_ENGINE} (\d+)", output)):
+        if other := re.search(rf"(?m)^{wire.NO_ENGINE} (\d+) (\S+)", output):
+            self._python = other[2]
             return int(other[1])
         return wire.read_report(request, output, errors)

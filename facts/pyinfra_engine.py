@@ -1,16 +1,24 @@
 """Reaches a host's engine through its pyinfra connector."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from copy import copy
-from typing import Any
+from typing import Any, cast
 
+import gevent
 from pyinfra.api import Host, StringCommand
-from pyinfra.api.arguments import CONNECTOR_ARGUMENT_KEYS, pop_global_arguments
+from pyinfra.api.arguments import CONNECTOR_ARGUMENT_KEYS, ConnectorArguments, pop_global_arguments
+from pyinfra.api.output import echo
 from pyinfra.connectors.ssh import SSHConnector
+from pyinfra.connectors.util import (
+    CommandOutput,
+    execute_command_with_sudo_retry,
+    make_unix_command_for_host,
+)
 
-from hostundo.facts import ssh
-from hostundo.facts.engine import Engine, Lines
+from hostundo.facts import ssh, wire
+from hostundo.facts.engine import Engine, Lines, RequestLines
+from hostundo.facts.session import Session
 from hostundo.undo.errors import HostundoError
 
 TIMEOUT = 30.0
@@ -19,6 +27,7 @@ _RETURN_TIMEOUTS = 3  # by default, long enough for a host that locked us out to
 
 # We set the input ourselves, and a terminal would echo it back, secrets included.
 _OURS = ("_stdin", "_get_pty", "_success_exit_codes", "_shell_executable")
+_ENGINE = StringCommand(wire.COMMAND)
 
 
 class _Input(list[str]):
@@ -109,36 +118,61 @@ class PyinfraEngine(Engine):
 
     def run(self, command: str, lines: Lines) -> tuple[str, str]:
         feed = _Input(lines)
+        return self._persevere(lambda: self._run(command, feed), feed)
+
+    def exchange(self, lines: RequestLines) -> tuple[str, str]:
+        connector = self._ssh
+        if not connector or type(connector).run_shell_command is not SSHConnector.run_shell_command:
+            return super().exchange(lines)
+        host, arguments = self.host, cast(ConnectorArguments, self._connector_arguments())
+        late = gevent.Timeout(arguments.pop("_timeout", None), TimeoutError)
+        feed = _Input(lambda: lines(session.has_engine))
+        session: Session
+
+        def execute() -> tuple[int, CommandOutput]:
+            nonlocal session
+            command = make_unix_command_for_host(host.state, host, _ENGINE, **arguments)
+            if host.state.print_input:
+                echo(f"{host.print_prefix}>>> {command}", err=True)
+            session = Session.on(ssh.transports(connector)[0], command.get_raw_value())
+            return session.exchange(feed)
+
+        with _translated(), late:
+            return self._persevere(
+                lambda: execute_command_with_sudo_retry(host, arguments, execute)[1], feed
+            )
+
+    def _persevere(self, run: Callable[[], CommandOutput], feed: _Input) -> tuple[str, str]:
         try:
-            return self._run_watched(command, feed)
+            output = self._watched(run)
         except HostundoError as error:
             if feed.begun or error.code != "broken" or not self.remote:
                 raise
-        # The connection had died while it was idle. The host has had nothing of this request.
-        self.hang_up()
-        return self._run_watched(command, feed)
+            # The connection had died while it was idle. The host has had nothing of this request.
+            self.hang_up()
+            output = self._watched(run)
+        return output.stdout, output.stderr
 
-    def _run_watched(self, command: str, feed: _Input) -> tuple[str, str]:
+    def _watched(self, run: Callable[[], CommandOutput]) -> CommandOutput:
         self.connect()
         if self._ssh is None:
-            return self._run(command, feed)
+            with _translated():
+                return run()
         ssh.send_without_delay(ssh.transports(self._ssh)[0].sock)
         try:
-            with ssh.watched(self._ssh, self.timeout):
-                return self._run(command, feed)
+            with ssh.watched(self._ssh, self.timeout), _translated():
+                return run()
         except HostundoError as error:
             self.out_of_reach = error.code == "silent"
             raise
 
-    def _run(self, command: str, feed: _Input) -> tuple[str, str]:
-        with _translated():
-            _, output = self.host.run_shell_command(
-                StringCommand(command),
-                print_input=self.host.state.print_input,
-                _stdin=feed,
-                **self._connector_arguments(),
-            )
-        return output.stdout, output.stderr
+    def _run(self, command: str, feed: _Input) -> CommandOutput:
+        return self.host.run_shell_command(
+            StringCommand(command),
+            print_input=self.host.state.print_input,
+            _stdin=feed,
+            **self._connector_arguments(),
+        )[1]
 
     def _connector_arguments(self) -> dict[str, Any]:
         host = self.host

@@ -25,6 +25,7 @@ from pyinfra.connectors.sshuserclient.client import get_ssh_config
 from hostundo.undo.errors import HostundoError
 
 FAILURES = (OSError, EOFError, SSHException, PyinfraError)
+KEEPALIVE = "keepalive@openssh.com"
 _IDLE = 30  # seconds; a firewall would drop a connection that waits long for its turn
 _PROBES = 4  # in each stretch of silence
 
@@ -172,7 +173,7 @@ def watched(connector: SSHConnector, seconds: float) -> Iterator[None]:
 
     def ask() -> None:
         with suppress(*FAILURES):
-            transport.global_request("keepalive@openssh.com")
+            transport.global_request(KEEPALIVE)
 
     def watch() -> None:
         silences = 0

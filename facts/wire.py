@@ -10,37 +10,48 @@ from hostundo.facts import bundle
 from hostundo.facts.payload import Payload
 from hostundo.undo import places
 from hostundo.undo.errors import HostundoError
-from hostundo.undo.requests import END_MARK, REPORT_MARK, Request, failure
+from hostundo.undo.requests import ANSWERED_MARK, END_MARK, REPORT_MARK, Request, failure
 from hostundo.undo.resource import Report
 
 _TOO_OLD = 86
 _NO_PYTHON = "hostundo-no-python"
 _PYTHONS = " ".join(["python3", *(f"python3.{minor}" for minor in range(15, 8, -1))])
 NO_ENGINE = "hostundo-no-engine"
-# Its input starts with the engine's length and the engine, or else with an installed one's heading.
+# Its input starts with an installed engine's heading, or with two lengths: engine, and bytecode.
 _STUB = f"""\
 import sys
 sys.version_info<(3,9)and sys.exit({_TOO_OLD})
-i=sys.stdin.buffer;h=i.readline()
-try:t=open("{places.ENGINE}","rb").read()if h[:1]==b"#"else i.read(int(h))
-except OSError:t=b""
-if h[:1]==b"#"and not t.startswith(h):i.read();print("{NO_ENGINE}",len(t))
-else:exec(t,{{"TEXT":t,"__name__":"hostundo"}})"""
+i=sys.stdin.buffer
+for h in i:
+ c=b""
+ try:t,c=(open("{places.ENGINE}","rb").read(),c)if h[:1]==b"#"else[i.read(int(n))for n in h.split()]
+ except OSError:t=c
+ if h[:1]!=b"#"or t.startswith(h):exec(t,{{"SENT":(t,c),"__name__":"hostundo"}})
+ b"{END_MARK}\\n"in i
+ p=sys.implementation.cache_tag+"-"+sys.version_info[3]
+ print("\\n{NO_ENGINE}",len(t),p+"\\n{ANSWERED_MARK}",flush=True)"""
 
 # The same for every request, so nothing of the user's is ever on a command line.
 COMMAND = (
     f"for p in {_PYTHONS}; do command -v $p >/dev/null || continue; "
     f"$p -I -S -B -c {quote(_STUB)}; s=$?; [ $s = {_TOO_OLD} ] || exit $s; done; "
-    f"cat >/dev/null; echo {_NO_PYTHON}"
+    f"grep -qx {END_MARK}; echo {_NO_PYTHON}"
 )
 
 
 def request_lines(
-    request: Request, payload: Payload, asked_for: Collection[str], *, with_engine: bool = True
+    request: Request,
+    payload: Payload,
+    asked_for: Collection[str],
+    *,
+    with_engine: bool = True,
+    python: str = "",
 ) -> Iterator[str]:
+    """`python` is how the host has described its own."""
     start = f"{bundle.heading()}\n"
     if with_engine:
-        start = f"{len(bundle.engine().encode())}\n{bundle.engine()}"
+        engine, bytecode = bundle.engine(), bundle.bytecode() if python == bundle.PYTHON else ""
+        start = f"{len(engine.encode())} {len(bytecode)}\n{engine}{bytecode}"
     yield f"{start}{json.dumps(request, separators=(',', ':'))}\n"
     yield from payload.lines(asked_for)
     yield f"{END_MARK}\n"

@@ -51,6 +51,10 @@ class Contents:
             pieces.append((len(chunk), spool.tell()))
             spool.write(chunk)
 
+    def close(self) -> None:
+        if self._spool is not None:
+            os.close(self._spool)
+
     def hold(self, data: bytes) -> str:
         """Keep bytes in memory, so that a state can name them."""
         name = digest(data)

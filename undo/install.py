@@ -132,16 +132,17 @@ def free_space() -> None:
         os.unlink(places.RESERVE)
 
 
-def keep_bytecode(host: Host) -> None:
+def keep_caches(host: Host) -> None:
     """Spare later runs the compiling, and the reading of the log, that this one did."""
     from hostundo.undo.loader import packs
 
     with suppress(OSError):
         host.ledger.keep_checkpoint()
         if host.engine in (None, disk.read(places.ENGINE)):
-            for pack in (pack for pack in packs() if pack.grown):
+            for pack in (pack for pack in packs() if pack.grown or not os.path.exists(pack.cache)):
                 with open(pack.cache, "wb", opener=disk.open_private) as file:
                     file.write(pack.bytecode())
+                pack.grown = False
 
 
 def tidy_after_undo(host: Host) -> list[Report]:

@@ -21,14 +21,16 @@ HOME = "/var/lib/hostundo"
 
 
 class Pack:
-    """Finds and loads modules from packed sources, with bytecode from an earlier run if it fits."""
+    """Finds and loads one package from packed sources, or from their bytecode where it has that."""
 
-    def __init__(self, name: str, packed: bytes) -> None:
-        self.sources: dict[str, str] = json.loads(zlib.decompress(packed))
-        self.cache = f"{HOME}/{name}.bytecode"
-        self.stamp = (sys.version, zlib.crc32(packed), len(packed))
+    def __init__(self, package: str, packed: bytes) -> None:
+        self.cache = f"{HOME}/{package}.bytecode"
         self.compiled: dict[str, bytes] = {}
         self.grown = False
+        self._package = package
+        self._packed = packed
+        self._sources: dict[str, str] = {}
+        self._stamp = (sys.version, zlib.crc32(packed), len(packed))
         try:
             with open(self.cache, "rb") as file:
                 checksum, data = file.read(4), file.read()
@@ -36,20 +38,27 @@ class Pack:
             return
         if data and checksum == zlib.crc32(data).to_bytes(4, "big"):
             stamp, compiled = marshal.loads(data)
-            self.compiled = compiled if stamp == self.stamp else {}
+            self.compiled = compiled if stamp == self._stamp else {}
+
+    @property
+    def sources(self) -> dict[str, str]:
+        self._sources = self._sources or json.loads(zlib.decompress(self._packed))
+        return self._sources
 
     def bytecode(self) -> bytes:
-        data = marshal.dumps((self.stamp, self.compiled))
+        data = marshal.dumps((self._stamp, self.compiled))
         return zlib.crc32(data).to_bytes(4, "big") + data
 
     def find_spec(self, name: str, path: object = None, target: object = None) -> ModuleSpec | None:
+        if name.partition(".")[0] != self._package:
+            return None
         stem = name.replace(".", "/")
-        for origin in (f"{stem}.py", f"{stem}/__init__.py"):
-            if origin in self.sources:
-                package = origin.endswith("__init__.py")
-                spec = ModuleSpec(name, self, origin=origin, is_package=package)  # type: ignore[arg-type]
-                spec.has_location = True
-                return spec
+        origins = {f"{stem}.py", f"{stem}/__init__.py"}
+        for origin in self.compiled.keys() & origins or self.sources.keys() & origins:
+            package = origin.endswith("__init__.py")
+            spec = ModuleSpec(name, self, origin=origin, is_package=package)  # type: ignore[arg-type]
+            spec.has_location = True
+            return spec
         return None
 
     def create_module(self, spec: ModuleSpec) -> None:
@@ -74,9 +83,16 @@ def packs() -> list[Pack]:
     return [finder for finder in sys.meta_path if hasattr(finder, "bytecode")]  # type: ignore[misc]
 
 
-def start(packed: str, text: bytes | None) -> None:
-    """`text` is the whole engine when a controller sent it, and None when it runs installed."""
-    sys.meta_path.insert(0, Pack("engine", binascii.a2b_base64(packed)))
+def start(packed: str, text: bytes | None, bytecode: bytes | None) -> None:
+    """`text` is the whole engine when a controller sent it, and None when it runs installed.
+
+    A controller that runs the same Python sends the engine's `bytecode` too.
+    """
+    pack = Pack("hostundo", binascii.a2b_base64(packed))
+    if bytecode:
+        pack.compiled = marshal.loads(zlib.decompress(binascii.a2b_base64(bytecode)))
+        pack.grown = True
+    sys.meta_path.insert(0, pack)
     if text is None:
         from hostundo.undo.command import main
 

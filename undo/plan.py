@@ -234,6 +234,10 @@ class Plan:
             since = (key for key, entry in entries.items() if entry.last_run > step.entry.last_run)
             step.triggered = _hit(step.watches, files if step.undo else files + self.files(since))
 
+    def watchers_of(self, keys: Iterable[Key]) -> list[Key]:
+        files = self.files(keys)
+        return [key for key, step in self.steps.items() if _hit(step.watches, files)]
+
     def files(self, keys: Iterable[tuple[str, str]]) -> list[str]:
         """The files that these resources are, or are part of."""
         files = (self.host.kind(kind).file(name) for kind, name in keys if kind in KINDS)

@@ -10,13 +10,14 @@ import sys
 from contextlib import suppress
 from functools import partial
 
-from hostundo.undo import places
+from hostundo.undo import places, rescue
 from hostundo.undo.errors import EXPECTED, HostundoError, explain
 from hostundo.undo.host import Host, load
 from hostundo.undo.resource import Report
 
 Request = Report
 REPORT_MARK = "hostundo-report "
+ANSWERED_MARK = "hostundo-answered"
 END_MARK = "end"
 _LINE = 32_000
 
@@ -29,6 +30,7 @@ ACTIONS = {
     "diff": "actions.snapshot:diff",
     "facts": "actions.facts:facts",
     "guard": "actions.guard:fire",
+    "load": "actions.load:load",
     "log": "actions.status:log",
     "record": "actions.record:record",
     "reset": "actions.reset:reset",
@@ -42,6 +44,7 @@ ACTIONS = {
 def handle(request: Request, host: Host) -> Report:
     """With `dry` set, an action that would change the host only reports its plan."""
     os.umask(0o022)
+    rescue.start_afresh()
     try:
         _require_usable_host()
         action = load(ACTIONS[request["action"]])
@@ -82,11 +85,20 @@ def outlive_the_terminal() -> None:
 
 
 def serve(engine: bytes) -> None:
-    """Answer a controller. Its input is the request, then contents in pieces, then an end mark."""
+    """Answer a controller's requests, until its input ends.
+
+    Each is the engine's heading, the request, contents in pieces, and an end mark. Whoever started
+    us has read the first heading.
+    """
     outlive_the_terminal()
-    host = Host(engine)
-    request = json.loads(sys.stdin.buffer.readline())
-    problem = None
+    while True:
+        _answer(Host(engine))
+        if not sys.stdin.buffer.readline():
+            os._exit(0)  # tidying up the interpreter would only keep the controller waiting
+
+
+def _answer(host: Host) -> None:
+    asked, problem = sys.stdin.buffer.readline(), None
     for line in sys.stdin.buffer:
         name, _, piece = line.strip().partition(b" ")
         if name.decode() == END_MARK:
@@ -97,12 +109,11 @@ def serve(engine: bytes) -> None:
             problem = failure(error)
     else:
         sys.exit("the request was cut short, so nothing was done")
-    report = problem or handle(request, host)
+    report = problem or handle(json.loads(asked), host)
+    host.contents.close()
     with suppress(OSError):
         # In short lines, since paramiko reads a long one in quadratic time.
         text = json.dumps(report, separators=(",", ":"))
         for start in range(0, len(text), _LINE):
             sys.stdout.write(f"\n{REPORT_MARK}{text[start : start + _LINE]}|")
-        sys.stdout.write("\n")
-        sys.stdout.flush()
-    os._exit(0)  # tidying up the interpreter would only keep the controller waiting
+        print(f"\n{ANSWERED_MARK}", flush=True)

@@ -15,12 +15,16 @@ COPY_TIMEOUT = 600
 
 @cache
 def _folder() -> str:
-    """A new folder for this process, so that nothing rescued before is ever replaced."""
+    """A new folder for this request, so that nothing rescued before is ever replaced."""
     from tempfile import mkdtemp
 
     os.makedirs(places.RESCUED, 0o700, exist_ok=True)
     os.chmod(places.RESCUED, 0o700)
     return mkdtemp(prefix=time.strftime("%Y%m%dT%H%M%SZ-", time.gmtime()), dir=places.RESCUED)
+
+
+def start_afresh() -> None:
+    _folder.cache_clear()
 
 
 def place_for(name: str) -> str:

@@ -59,6 +59,7 @@ class Run:
         records = [entry_record("keep", key, kept[key]) for key in restored]
         # What a step's write also changed is needed again when that step is retried.
         waiting = {key for step in steps.values() if step.leftovers for key in step.effects}
+        waiting.update(self.plan.watchers_of(key for key in steps if steps[key].leftovers))
         for key, step in steps.items():
             if step.leftovers or key in kept or (step.undo and key in waiting):
                 continue

@@ -148,7 +148,7 @@ def test_other_users_can_neither_read_nor_hold_nor_redirect(bare):
         "cat /var/lib/hostundo/log.jsonl",
         "ls /var/lib/hostundo-rescued",
         "flock -n /var/lib/hostundo true",
-        "touch /var/lib/hostundo/engine.bytecode",
+        "touch /var/lib/hostundo/hostundo.bytecode",
         "hostundo status",
     ):
         assert bare.run(f"runuser -u guest -- {attempt}", check=False).returncode, attempt

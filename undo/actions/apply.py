@@ -116,7 +116,7 @@ def _carry_out(request: Request, plan: Plan, report: Report) -> Report:
 
         return {**report, **failure(error), **roll_back_failed(host, run)}
     _discard_unused_contents(host)
-    install.keep_bytecode(host)
+    install.keep_caches(host)
     return {**report, **run_report(run), **({"guard": "armed"} if token else {})}
 
 

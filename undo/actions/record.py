@@ -41,7 +41,7 @@ def record(request: Request, host: Host) -> Report:
         try:
             _open(host, header, tops)
             if "open" in request:
-                install.keep_bytecode(host)
+                install.keep_caches(host)
                 return {"outcome": "unchanged", "name": name, **told}
             ran = runner.run(request, lambda now: manifest.write_header({**header, "process": now}))
         except BaseException as error:
