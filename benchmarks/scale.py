@@ -26,7 +26,7 @@ import re, sys, base64
 text = open("/var/lib/hostundo/engine.py").read()
 exec(text[: text.rindex("start(")])
 packed = base64.b64decode(re.search(r'start[(]"(.*?)"', text[text.rindex("start(") :])[1])
-sys.meta_path.insert(0, Pack("engine", packed))
+sys.meta_path.insert(0, Pack("hostundo", packed))
 from hostundo.undo.host import Host
 from hostundo.undo.requests import handle
 for run in range(1000):

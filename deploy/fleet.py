@@ -42,6 +42,9 @@ class Fleet:
         self.names = list(self._engines)
         self._interrupted = False
         self._steps: dict[str, list[Report]] = {}
+        self._warming: dict[str, gevent.Greenlet] = {}
+        # A real thread, which works while the hosts are being connected.
+        gevent.get_hub().threadpool.spawn(bundle.pack_ahead, whole=spec is not None)
 
     def look(self, request: Request) -> Reports:
         left: Reports = {}
@@ -49,7 +52,6 @@ class Fleet:
             left = outside_rollout(self.look({"action": "status"}), self._arguments.rollout)
         names = [name for name in self.names if name not in left]
         with Crew(Progress("Looking", len(names)), patience=0) as crew:
-            gevent.spawn_later(0.01, bundle.heading)  # while the hosts are being connected
             crew.start(names, partial(self._serve, request, self._look))
             crew.wait()
         self._interrupted |= bool(crew.interrupts)
@@ -65,7 +67,7 @@ class Fleet:
         if len(self.names) == 1 and not getattr(self._arguments, "rollout", None):
             return self._roll_out(request, {self.names[0]: {}}, as_planned=False)
         # Planning first finishes unchanged hosts at once, and finds a canary that will change.
-        plans = self.look({**request, "dry": True, "brief": True})
+        plans = self.look({**request, "dry": True, "glance": True})
         pending = {name: plan for name, plan in plans.items() if plan["outcome"] == "planned"}
         return {**plans, **self._roll_out(request, pending, as_planned=False)}
 
@@ -78,21 +80,26 @@ class Fleet:
     ) -> Reports:
         def change(engine: PyinfraEngine, request: Request, payload: Payload | None) -> Report:
             plan = plans[engine.host.name]
+            if warming := self._warming.pop(engine.host.name, None):
+                warming.join()
             if as_planned:
                 request = {**request, "approved": plan["fingerprints"]}
             return carry_out(engine, request, payload, plan.get("missing", ()))
 
         with Crew(Progress("Changing", len(plans)), patience=1) as crew:
-            gevent.spawn_later(0.01, bundle.heading)
             rollout = Rollout(self._arguments, list(plans), crew.reports)
             for batch in rollout.batches():
                 crew.start(batch, partial(self._serve, request, change))
+                for name in rollout.coming():
+                    if "steps" not in plans[name] and name not in self._warming:
+                        self._warming[name] = gevent.spawn(self._warm_up, request, name)
                 crew.wait(is_overdue=lambda name: self._engines[name].out_of_reach)
                 if rollout.is_stopped:
                     crew.wait()  # a host that is out of reach may yet turn out well
                 if crew.interrupts:
                     break
             crew.wait()
+        gevent.killall(list(self._warming.values()), block=False)
         reports = dict.fromkeys(crew.busy, wire.lost(request, "we stopped waiting for it"))
         reports |= crew.reports
         if crew.interrupts:
@@ -100,6 +107,13 @@ class Fleet:
         else:
             rest = _untouched(request, "stopped", _why_stopped(rollout.failed))
         return {name: reports.get(name, rest) for name in plans}
+
+    def _warm_up(self, request: Request, name: str) -> None:
+        """Start the engine of a host whose turn comes next. It changes nothing, and may fail."""
+        engine = self._engines[name]
+        changes = self._spec.fill(request, engine)[0]["changes"] if self._spec else ()
+        kinds = list({change.kind for change in changes})
+        engine.call({"action": "warm-up", "coming": request["action"], "kinds": kinds})
 
     def _serve(
         self,
@@ -136,7 +150,7 @@ class Fleet:
         return report
 
     def _look(self, engine: PyinfraEngine, request: Request, payload: Payload | None) -> Report:
-        report = engine.call(request, payload)
+        report = (engine.glance if request.get("glance") else engine.call)(request, payload)
         if self._spec:
             self._spec.planned(engine.host.name, report)
         return report

@@ -21,7 +21,7 @@ class Rollout:
         self._started = 0
         self._names = names
         self._largest = max(_number(batch, len(names)), 1)
-        self._first = self._largest if batch == "all" else 1
+        self._size = self._largest if batch == "all" else 1
         self._tolerated = _number(tolerated, len(names))
 
     @property
@@ -34,14 +34,20 @@ class Rollout:
         return len(self.failed) > self._tolerated
 
     def batches(self) -> Iterator[Sequence[str]]:
-        size = self._first
         while self._started < len(self._names) and not self.is_stopped:
-            batch = self._names[self._started : self._started + size]
-            self._started += size
+            batch = self._names[self._started : self._started + self._size]
+            self._started += self._size
             yield batch
             # Only a host that took the change has shown that it is safe.
             if any(self._outcome(name) == "done" for name in batch):
-                size = min(size * GROWTH, self._largest)
+                self._size = self._grown()
+
+    def coming(self) -> Sequence[str]:
+        """The hosts of the next batch, if this one goes well."""
+        return self._names[self._started : self._started + self._grown()]
+
+    def _grown(self) -> int:
+        return min(self._size * GROWTH, self._largest)
 
     def _is_harmless(self, name: str) -> bool:
         """A host that is unfit for the change is left out, as it would have been by its plan."""

@@ -80,3 +80,9 @@ def library() -> bytes:
     spec = find_spec("pyroute2")
     assert spec and spec.origin
     return _pack(_sources(os.path.dirname(spec.origin), "pyroute2"))
+
+
+def pack_ahead(*, whole: bool) -> None:
+    """Do now what a request would wait for. `whole` is for one that may have to install."""
+    for pack in (heading, engine, bytecode, library) if whole else (heading,):
+        pack()

@@ -68,14 +68,29 @@ class Engine:
             return self.call(request, payload, asked_for)
         return guarded(self, request, lambda sent: self.call(sent, payload, asked_for))
 
+    def glance(self, request: Request, payload: Payload | None = None) -> Report:
+        """Its plan, or a bare "planned" where the host's lack or having of an engine tells that."""
+        planned: Report = {"action": request["action"], "outcome": "planned"}
+        dry, payload = {**request, "dry": True}, payload or Payload()
+        if request["action"] == "apply":
+            answer = self._ask(dry, self._lines(dry, payload, ()))
+            if isinstance(answer, dict) and not _wants_more(answer):
+                return answer
+            return planned if answer == 0 else self.call(dry, payload)
+        if request["action"] == "reset" and not request.get("name"):
+            answer = self._ask(dry, lambda running: iter([wire.PROBE]))
+            self.lacks_engine = answer == 0
+            if answer:
+                return answer if isinstance(answer, dict) else planned
+        return self.call(dry, payload)
+
     def call(
         self, request: Request, payload: Payload | None = None, asked_for: Collection[str] = ()
     ) -> Report:
         """The host's report. It never raises for a host's failure: the report tells of it.
 
         If the host lacks the engine, or contents that it needs, they are sent with the request
-        again. Passing a plan's `missing` as `asked_for` saves that second command. A dry request
-        that is `brief` may be answered with no more than whether there is something to do.
+        again. Passing a plan's `missing` as `asked_for` saves that second command.
         """
         payload, sent = payload or Payload(), set(asked_for)
         dry = bool(request.get("dry"))
@@ -83,36 +98,40 @@ class Engine:
         while True:
             if self.lacks_engine and installs:
                 sent.add(library.NAME)
-            report = self._call_once(request, payload, sent)
+            report = self._ask(request, self._lines(request, payload, sent))
             if isinstance(report, int):
-                self.lacks_engine = True
-                if request.get("brief") and request["action"] == "apply" and not report:
-                    return {"action": "apply", "outcome": "planned"}  # it was never prepared
                 continue
             if installs and report["outcome"] == "done":
                 self.lacks_engine = False
-            missing = set(report.get("missing", ()))
-            if not missing or "run" in report or (dry and report["outcome"] == "planned"):
+            if not _wants_more(report, dry=dry):
                 return report
-            lacking = set(filter(payload.has, missing)) - sent
+            lacking = set(filter(payload.has, report["missing"])) - sent
             if not lacking:
                 return wire.failed(request, _NOT_OURS) if report["outcome"] == "planned" else report
             sent |= lacking
 
-    def _call_once(self, request: Request, payload: Payload, sent: Collection[str]) -> Report | int:
-        """If the host has not the engine that we relied on, the size of the one that it has."""
-
+    def _lines(self, request: Request, payload: Payload, sent: Collection[str]) -> RequestLines:
         def lines(running: bool) -> Iterator[str]:
             whole = self.lacks_engine and not running
             return wire.request_lines(
                 request, payload, sent, with_engine=whole, python=self._python
             )
 
+        return lines
+
+    def _ask(self, request: Request, lines: RequestLines) -> Report | int:
+        """If no engine took the request, the size of the one that the host has."""
         try:
             output, errors = self.exchange(lines)
         except HostundoError as error:
             return wire.lost(request, str(error))
         if other := re.search(rf"(?m)^{wire.NO_ENGINE} (\d+) (\S+)", output):
-            self._python = other[2]
+            self._python, self.lacks_engine = other[2], True
             return int(other[1])
         return wire.read_report(request, output, errors)
+
+
+def _wants_more(report: Report, *, dry: bool = True) -> bool:
+    """Whether contents that the host lacks have kept it from answering in full."""
+    answered = "run" in report or (dry and report["outcome"] == "planned")
+    return bool(report.get("missing")) and not answered

@@ -91,7 +91,7 @@ class _Confirmation:
 
     def _try(self, fresh: "Engine") -> Report:
         if self._ended:
-            output, _ = fresh.run("sh", lambda: iter([guard.confirm_script(self._token)]))
+            output, _ = fresh.run(guard.confirm_script(self._token), lambda: iter(()))
             if guard.CONFIRMED in output.split():
                 return {"fate": "kept"}
         answer = self._ask(fresh)

@@ -9,14 +9,14 @@ from collections.abc import Iterable
 from contextlib import suppress
 from typing import Any
 
-from paramiko import Transport
+from paramiko import ChannelException, Transport
 from pyinfra.connectors.util import CommandOutput, OutputLine
 
 from hostundo.facts import ssh
 from hostundo.undo.requests import ANSWERED_MARK, REPORT_MARK
 
 _TRUSTED_FOR = 2  # seconds of quiet, after which the connection is tested before it is relied on
-_FAREWELL = 5
+_TRIES, _PAUSE = 50, 0.05
 _ANSWERED = f"\n{ANSWERED_MARK}\n".encode()
 
 
@@ -63,10 +63,11 @@ class Session:
             raise
 
     def _make_way(self, *arguments: Any, **options: Any) -> Any:
-        with suppress(*ssh.FAILURES):
-            self._channel.shutdown_write()
-            self._channel.status_event.wait(_FAREWELL)
         self._close()
+        for _ in range(_TRIES):
+            with suppress(ChannelException):
+                return self._transport.open_session(*arguments, **options)
+            time.sleep(_PAUSE)  # sshd counts ours until the engine has ended
         return self._transport.open_session(*arguments, **options)
 
     def _close(self) -> None:

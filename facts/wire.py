@@ -17,6 +17,7 @@ _TOO_OLD = 86
 _NO_PYTHON = "hostundo-no-python"
 _PYTHONS = " ".join(["python3", *(f"python3.{minor}" for minor in range(15, 8, -1))])
 NO_ENGINE = "hostundo-no-engine"
+PROBE = f"#\n{END_MARK}\n"  # no engine has that heading, so the stub tells of the one that is there
 # Its input starts with an installed engine's heading, or with two lengths: engine, and bytecode.
 _STUB = f"""\
 import sys

@@ -2,19 +2,20 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Sequence
 
 from hostundo.undo import disk, places
 from hostundo.undo.errors import HostundoError
 from hostundo.undo.host import Host
 from hostundo.undo.kinds import KINDS
-from hostundo.undo.log import Log
 from hostundo.undo.plan import Plan
-from hostundo.undo.programs import decode, encode
+from hostundo.undo.programs import decode
 from hostundo.undo.resource import Key, Report, Step
 from hostundo.undo.snapshot import Snapshot
 from hostundo.undo.snapshot.capture import extend, retake, take
-from hostundo.undo.snapshot.format import dumps, loads
+from hostundo.undo.snapshot.format import loads
+from hostundo.undo.snapshot.system import installed_packages
 
 _OURS = (places.HOME, places.RESCUED, places.LAUNCHER)
 
@@ -30,13 +31,22 @@ def cover(host: Host, paths: Sequence[str]) -> None:
             return  # a later one would hold our own changes; reset reports that it is gone
         if not extend(snapshot, paths):
             return
-    disk.replace(places.BASELINE, encode(dumps(snapshot)))
+    disk.replace(places.BASELINE, json.dumps(snapshot).encode())
 
 
 def _load() -> Snapshot:
     if (data := disk.read(places.BASELINE)) is None:
         raise HostundoError(f"{places.BASELINE} is missing")
     return loads(decode(data), places.BASELINE)
+
+
+def packages_changed() -> set[str]:
+    """Those installed or upgraded since the baseline. Without one, any may have been."""
+    try:
+        before = _load()["sections"].get("package", {})
+    except HostundoError:
+        before = {}
+    return {name for name, now in installed_packages().items() if before.get(name) != now}
 
 
 def check(plan: Plan) -> Report:
@@ -49,15 +59,11 @@ def check(plan: Plan) -> Report:
     except HostundoError as error:
         unknown = {"kind": "snapshot", "id": places.BASELINE, "before": None, "after": None}
         return {"differences": [{**unknown, "unknown": str(error)}], "packages": []}
-    installed = [d["id"] for d in differences if d["kind"] == "package" and d["before"] is None]
-    # A package stays when it leaves the spec, so the whole log is asked.
-    records = list(Log.open().records()) if installed else []
-    ours = {r["id"] for r in records if r.get("type") == "change" and r["kind"] == "package"}
-    ours.update(name for record in records for name in record.get("packages", ()))
-    if ours:
-        from hostundo.undo.snapshot.explain import explain
+    installed = []
+    if any(found["kind"] == "package" for found in differences):
+        from hostundo.undo.snapshot.explain import explain_by_log
 
-        explain(differences, ours)
+        installed = explain_by_log(differences)
     steps = [s for s in plan.steps.values() if s.key.kind in KINDS and not s.left_alone]
     # A file answers only for itself, so thousands of them are not asked about each difference.
     files = {step.key: [step] for step in steps if plan.files([step.key])}
@@ -67,7 +73,7 @@ def check(plan: Plan) -> Report:
         for d in differences
         if "package" in d or not _blame(plan, others + files.get(Key(d["kind"], d["id"]), []), d)
     ]
-    return {"differences": foreign, "packages": [name for name in installed if name in ours]}
+    return {"differences": foreign, "packages": installed}
 
 
 def _blame(plan: Plan, steps: Sequence[Step], difference: Report) -> bool:

@@ -13,10 +13,21 @@ MANY = 48
 def sync(paths: Iterable[str]) -> None:
     """Flush these files and folders, as a group."""
     paths = set(paths)
-    flush: Callable[[int], None] = os.fsync
     if len(paths) > MANY:
-        flush = _sync_filesystem
-        paths = set({_device(path): path for path in paths}.values())
+        _each({_device(path): path for path in paths}.values(), _sync_filesystem)
+        return
+    if len(paths) > 2:
+        _each(paths, _begin_writing)
+    _each(paths, os.fsync)
+
+
+def _begin_writing(descriptor: int) -> None:
+    """With all under way, the first fsync commits the journal for the rest too."""
+    with suppress(OSError):
+        os.posix_fadvise(descriptor, 0, 0, os.POSIX_FADV_DONTNEED)
+
+
+def _each(paths: Iterable[str], flush: Callable[[int], None]) -> None:
     for path in paths:
         with suppress(FileNotFoundError, NotADirectoryError):
             descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK | os.O_NOFOLLOW)

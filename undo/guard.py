@@ -124,7 +124,7 @@ def require_settled() -> None:
 
 
 def confirm_script(token: str) -> str:
-    """The input for a shell. It prints CONFIRMED if that apply was waiting, and now stays."""
+    """A shell command. It prints CONFIRMED if that apply was waiting, and now stays."""
     return f"""{{
 PATH={programs.PATH}
 [ -r {_MARKER} ] && exec 9<{places.HOME} && flock -w {WINDOW} 9 &&

@@ -43,6 +43,10 @@ class Host:
             self._kinds[name] = load(f"kinds.{KINDS[name]}")(self)
         return self._kinds[name]
 
+    def forget_run(self) -> None:
+        self.steps = {}
+        self._kinds.clear()
+
     def by_kind(self, steps: Iterable[Step]) -> Iterator[tuple[Kind, list[Step]]]:
         groups: dict[str, list[Step]] = {name: [] for name in KINDS}
         for step in steps:

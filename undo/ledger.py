@@ -43,11 +43,12 @@ class Ledger:
         return cls(log, checkpoint.resume(log))
 
     def keep_checkpoint(self) -> None:
-        """Call it holding the lock, after a run."""
+        """Call it holding the lock, after a run. Plans amend entries, so it reads them anew."""
         if self.log.count - self._resumed_at > checkpoint.EVERY:
-            fresh = Ledger.open()
-            if not fresh.log.damage:
-                checkpoint.save(fresh.log, {k: v for k, v in vars(fresh).items() if k != "log"})
+            vars(self).update(vars(Ledger()))
+            vars(self).update(vars(Ledger.open()))
+            if not self.log.damage:
+                checkpoint.save(self.log, {k: v for k, v in vars(self).items() if k != "log"})
 
     @property
     def wants(self) -> dict[Key, dict[str, State]]:

@@ -7,6 +7,7 @@ The engine that is sent to hosts, and installed on them, is this file's text fol
 from __future__ import annotations
 
 import binascii
+import gc
 import json
 import marshal
 import sys
@@ -88,6 +89,7 @@ def start(packed: str, text: bytes | None, bytecode: bytes | None) -> None:
 
     A controller that runs the same Python sends the engine's `bytecode` too.
     """
+    gc.set_threshold(50_000)  # a run makes many objects, and hardly any cycles
     pack = Pack("hostundo", binascii.a2b_base64(packed))
     if bytecode:
         pack.compiled = marshal.loads(zlib.decompress(binascii.a2b_base64(bytecode)))

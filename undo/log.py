@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import os
 from collections.abc import Iterable, Iterator
+from itertools import islice
 from typing import Any
 from zlib import crc32
 
@@ -16,6 +17,7 @@ Record = dict[str, Any]
 
 _SEAL = b',"crc":"%08x"}'
 _SEAL_LENGTH = len(_SEAL % 0)
+_BATCH = 500
 _to_json = json.JSONEncoder(separators=(",", ":")).encode
 
 
@@ -24,13 +26,17 @@ def seal(record: Record) -> bytes:
     return body + _SEAL % crc32(body) + b"\n"
 
 
-def unseal(line: bytes) -> Record | None:
+def _is_sealed(line: bytes) -> bool:
     body = line[:-_SEAL_LENGTH]
-    if not body or line[-_SEAL_LENGTH:] != _SEAL % crc32(body):
-        return None
-    record: Record = json.loads(line)
-    del record["crc"]
-    return record
+    return bool(body) and line[-_SEAL_LENGTH:] == _SEAL % crc32(body)
+
+
+def _unseal(lines: Iterable[bytes]) -> list[Record]:
+    """Parsed together, records share the names of their fields, and take half the memory."""
+    records: list[Record] = json.loads(b"[%s]" % b",".join(lines))
+    for record in records:
+        del record["crc"]
+    return records
 
 
 class Log:
@@ -55,20 +61,34 @@ class Log:
 
     def records(self) -> Iterator[Record]:
         """Every record from `length` on that can be trusted."""
-        position = self.length
-        while (end := self.data.find(b"\n", position)) >= 0:
-            record = unseal(self.data[position:end])
-            if record is not None and record["n"] > self.count:
+        lines = self._sealed_lines(self.length)
+        while batch := dict(islice(lines, _BATCH)):
+            for (position, line), record in zip(batch.items(), _unseal(batch.values())):
+                if record["n"] <= self.count:
+                    continue
                 if record["n"] != self.count + 1 or position != self.length:
                     self.damage.append(
                         f"it is damaged between records {self.count} and {record['n']}"
                     )
-                self.count, self.length = record["n"], end + 1
+                self.count, self.length = record["n"], position + len(line) + 1
                 yield record
-            position = end + 1
         if self.length < self.promised:
             lost = f"it is cut short or damaged after record {self.count}"
             self.damage.append(lost if self.data else "it is missing or empty")
+
+    def _sealed_lines(self, position: int) -> Iterator[tuple[int, bytes]]:
+        while (end := self.data.find(b"\n", position)) >= 0:
+            if _is_sealed(line := self.data[position:end]):
+                yield position, line
+            position = end + 1
+
+    def beginnings(self) -> Iterator[Record]:
+        """The first record of each run, latest first, without reading the others."""
+        start = len(self.data)
+        while (found := self.data.rfind(b'"type":"begin"', 0, start)) >= 0:
+            start, end = self.data.rfind(b"\n", 0, found) + 1, self.data.find(b"\n", found)
+            if end >= 0 and _is_sealed(line := self.data[start:end]):
+                yield from (record for record in _unseal([line]) if record["type"] == "begin")
 
     def append(self, records: Iterable[Record]) -> None:
         """Add records and flush them, first dropping the torn line that a crash may have left."""
@@ -76,17 +96,19 @@ class Log:
             records = [{"format": FORMAT, "hostundo": VERSION}, *records]
         # A number is skipped after a lost tail, so that the damage stays visible.
         first = self.count + 1 + (self.length < self.promised)
-        lines = [seal({"n": n, **record}) for n, record in enumerate(records, first)]
+        data = bytearray()
+        for number, record in enumerate(records, first):
+            data += seal({"n": number, **record})
         with open(places.LOG, "ab", opener=disk.open_private) as file:
             if file.tell() != self.length:
                 file.truncate(self.length)
-            file.write(b"".join(lines))
+            file.write(data)
             file.flush()
             os.fsync(file.fileno())
         if not self.count:
             disk.sync([places.HOME, os.path.dirname(places.HOME)])
-        self.count = first + len(lines) - 1
-        self.length += sum(map(len, lines))
+        self.count = first + data.count(b"\n") - 1
+        self.length += len(data)
         self.promised = min(self.promised, self.length)
 
     def promise(self) -> None:

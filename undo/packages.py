@@ -48,7 +48,7 @@ def owners(paths: Iterable[str]) -> dict[str, str]:
     asked = {path: path.rpartition("/")[2] for path in paths}
     names, real = set(asked.values()), _real_names()
     shipped: dict[str, str] = {}
-    for package, path in _shipped(None) if asked else ():
+    for package, path in _shipped(None, names) if asked else ():
         if path.rpartition("/")[2] in names:
             shipped.setdefault(real(path), package)
     names = {path.rpartition("/")[2] for path in shipped}
@@ -106,16 +106,34 @@ def _relations() -> Iterator[tuple[str, list[str], list[str]]]:
         yield name, [paths.get(word, word) for word in words], provided.split()
 
 
-def _shipped(packages: set[str] | None) -> Iterator[tuple[str, str]]:
+def _shipped(packages: set[str] | None, names: set[str] | None = None) -> Iterator[tuple[str, str]]:
+    """With `names`, it may pass over the packages that ship nothing by any of those names."""
     if manager() == "dpkg":
         for name, stem, _ in _dpkg_rows():
             if packages is None or name in packages:
-                paths = _info(stem, "list").split("\n")
-                yield from ((name, path) for path in paths if path not in ("", "/."))
+                listing = _info(stem, "list")
+                if names is None or _ends_in_any(listing, names):
+                    paths = listing.split("\n")
+                    yield from ((name, path) for path in paths if path not in ("", "/."))
         return
     for name, path in _rpm_rows("[%{=NAME}\t%{FILENAMES}\n]"):
         if packages is None or name in packages:
             yield name, path
+
+
+def _ends_in_any(listing: str, names: set[str]) -> bool:
+    return not names.isdisjoint(listing.replace("\n", "/").split("/"))
+
+
+def is_as_shipped(path: str, package: str) -> bool:
+    """Whether a package's file has the content that the installed version came with."""
+    if manager() == "dpkg":
+        verify = ["dpkg", "--verify", "--verify-format=rpm", "--", package]
+    else:
+        verify = ["rpm", "--verify", "--noscripts", "--nodeps", "--", package]
+    verified, real = run(verify, check=False), _real_names()
+    changed = re.findall(r"(?m)^..[5?].* (/.*)$", verified.output)
+    return not verified.errors and real(path) not in map(real, changed)
 
 
 def _dpkg_rows(*fields: str) -> Iterator[tuple[str, str, list[str]]]:

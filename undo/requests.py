@@ -30,7 +30,6 @@ ACTIONS = {
     "diff": "actions.snapshot:diff",
     "facts": "actions.facts:facts",
     "guard": "actions.guard:fire",
-    "load": "actions.load:load",
     "log": "actions.status:log",
     "record": "actions.record:record",
     "reset": "actions.reset:reset",
@@ -38,6 +37,7 @@ ACTIONS = {
     "snapshot": "actions.snapshot:snapshot",
     "status": "actions.status:status",
     "verdict": "actions.guard:verdict",
+    "warm-up": "actions.warm_up:warm_up",
 }
 
 
@@ -90,8 +90,8 @@ def serve(engine: bytes) -> None:
     Each is the engine's heading, the request, contents in pieces, and an end mark. Whoever started
     us has read the first heading.
     """
-    outlive_the_terminal()
     while True:
+        outlive_the_terminal()
         _answer(Host(engine))
         if not sys.stdin.buffer.readline():
             os._exit(0)  # tidying up the interpreter would only keep the controller waiting

@@ -139,8 +139,8 @@ def test_frozen_host_holds_up_neither_a_look_nor_the_next_batch(cli, sandbox, ho
 def test_host_that_freezes_while_we_write_to_it_is_given_up(cli, sandbox, bare, tmp_path):
     (tmp_path / "large").write_bytes(bytes(3 << 20))
     spec = "files: {/opt/large: {source: large}}"
-    # The second command carries the content. It is held up before it reads any.
-    bare.write("/etc/ssh/sshrc", "[ -e /run/one ] && touch /run/reached && sleep 600\n>/run/one\n")
+    stalling = '{ stdbuf -o0 head -c 1500K; touch /run/reached; sleep 600; } | /bin/python3 "$@"'
+    bare.write("/usr/local/bin/python3", f"#!/bin/sh\n{stalling}\n", mode=0o755)
     options = ("--yes", "--json", "--timeout=3", "--no-guard")
     process = sandbox.popen(cli.command(bare, "apply", spec, *options))
     wait_at_gate(bare)
@@ -153,6 +153,7 @@ def test_host_that_freezes_while_we_write_to_it_is_given_up(cli, sandbox, bare, 
     assert (report["outcome"], errors) == ("unknown", "")
     assert "did not answer for 3 s" in report["error"]["message"]
 
+    bare.write("/etc/ssh/sshrc", "sleep 600\n")
     late = cli.json(bare, "status", "--deadline=1", status=1)
     assert "deadline" in late["hosts"][bare.name]["error"]["message"]
 
@@ -181,5 +182,5 @@ def test_remote_commands_do_not_grow_with_the_changes(cli, bare):
     count_commands(bare)
     few = commands_for(1)
     bare.run("hostundo reset --yes")
-    assert commands_for(60) == few <= 3  # the request, again with what the host lacks, confirmation
+    assert commands_for(60) == few == 2  # the engine, and the confirmation
     assert commands_for(60) == 1

@@ -59,9 +59,20 @@ files(paths={"/etc/never": {"content": ""}}, _if=lambda: False)
     pyinfra([bare], deploy=deploy, input="\n")
     assert (content(bare, "/run/told"), applies(bare)) == ("cw-", 2)
 
+
+def test_operations_in_a_row_share_an_engine_and_make_way_for_others(pyinfra, bare):
+    bare.run("echo MaxSessions 1 >> /etc/ssh/sshd_config; systemctl restart ssh")
+    deploy = """
+for name in "abc":
+    files(paths={f"/etc/{name}": {"content": name}})
+server.shell(commands="! pgrep -f 'python3 -I -[S]' && cat /etc/[abc] > /run/told")
+files(paths={"/etc/d": {"content": "d"}})
+"""
+    pyinfra([bare], "-y", deploy=deploy)
+    assert (content(bare, "/run/told"), content(bare, "/etc/d")) == ("abc", "d")
     count_commands(bare)
-    assert "No changes" in pyinfra([bare], "-y", deploy=deploy.split("\n")[1])
-    assert commands(bare) == 1
+    assert "No changes" in pyinfra([bare], "-y", deploy=deploy)
+    assert commands(bare) == 3
 
 
 def test_sudo_password_facts_and_secrets(pyinfra, bare, tmp_path):

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from hostundo.undo.errors import HostundoError
 from hostundo.undo.ledger import Ledger
-from hostundo.undo.log import Log, seal, unseal
+from hostundo.undo.log import Log, seal
 from tests.support.direct import Direct
 
 LOG = "/var/lib/hostundo/log.jsonl"
@@ -57,8 +57,9 @@ texts = st.text() | st.sampled_from(["\n", "\udcff", ',"crc":"00000000"}'])
 @settings(derandomize=True, database=None, deadline=None)
 @given(st.dictionaries(texts.filter("crc".__ne__), texts | st.integers(), min_size=1))
 def test_any_record_is_one_line_that_reads_back(record):
-    [line] = seal(record).splitlines()
-    assert unseal(line) == record
+    record = {**record, "n": 1}
+    assert seal(record).count(b"\n") == 1
+    assert list(Log(seal(record)).records()) == [record]
 
 
 def test_a_torn_last_line_is_harmless(bare):

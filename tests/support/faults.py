@@ -61,7 +61,9 @@ class Traced:
     def __init__(self, host, request, payload):
         self.host, self.request = host, request
         self.file = f"/dev/shm/request-{id(self)}"
-        host.write(self.file, "".join(wire.request_lines(request, payload, ["pyroute2"])))
+        python = host.run(wire.COMMAND, stdin=wire.PROBE).stdout.split()[2]
+        lines = wire.request_lines(request, payload, ["pyroute2"], python=python)
+        host.write(self.file, "".join(lines))
         wrapper = '#!/bin/sh\nexec strace -o /dev/shm/trace $TRACING /usr/bin/python3 "$@"\n'
         host.write("/root/traced/python3", wrapper, mode=0o755)
 

@@ -2,7 +2,9 @@
 
 import json
 
+from hostundo.facts.payload import Payload
 from tests.support.direct import Direct
+from tests.support.faults import Traced
 from tests.support.stock import assert_same, observe
 
 
@@ -61,17 +63,41 @@ def test_others_work_stays_or_is_rescued(lived_in):
     assert "/etc/made/theirs" in {found["id"] for found in report["differences"]}
 
 
-def test_a_path_that_a_package_has_taken_stays(bare):
-    Direct(bare).apply("files: {/etc/taken.conf: {content: ours}}")
-    bare.run("""
-        mkdir -p /root/p/DEBIAN /root/p/etc; echo packaged > /root/p/etc/taken.conf
-        printf '%s\\n' 'Package: taker' 'Version: 1' 'Architecture: all' 'Maintainer: x' \
-            'Description: x' > /root/p/DEBIAN/control
-        dpkg-deb -b /root/p /root/p.deb; dpkg -i /root/p.deb
+def install_package(host, name, version, *files):
+    host.run(f"""
+        set -e; cd $(mktemp -d); mkdir DEBIAN etc; chmod 755 . DEBIAN
+        for file in {" ".join(files)}; do echo {version} > etc/$file; done
+        printf '%s\\n' 'Package: {name}' 'Version: {version}' 'Architecture: all' 'Maintainer: x' \
+            'Description: x' > DEBIAN/control
+        dpkg-deb -Znone -b . /root/p.deb; dpkg -i /root/p.deb
     """)
+
+
+def test_only_what_a_package_has_since_taken_or_upgraded_stays(bare):
+    install_package(bare, "growing", 1, "upgraded", "edited")
+    install_package(bare, "still", 1, "deleted")
+    bare.run("rm /etc/deleted")
+    names = ("taken", "upgraded", "edited", "deleted")
+    Direct(bare).apply(json.dumps({"files": {f"/etc/{n}": {"content": "ours"} for n in names}}))
+    install_package(bare, "growing", 2, "upgraded", "edited", "taken")
+    bare.run("echo theirs > /etc/edited")
     report = reset(bare)
-    assert bare.read("/etc/taken.conf") == "packaged\n"
-    assert "taker" in report["notes"][0]["message"]
+    assert bare.run("cd /etc; cat taken upgraded edited; ! ls deleted").stdout == "2\n2\n1\n"
+    assert rescued(bare, report) == {"/etc/edited": "theirs\n"}
+    assert ["growing" in note["message"] for note in report["notes"]] == [True, True]
+
+
+def test_half_of_a_file_that_a_killed_undo_left_is_never_taken_for_an_original(bare):
+    bare.run("mkdir /etc/tree; echo theirs > /etc/tree/leaf")
+    applying = Traced(bare, *Direct(bare).request_for("files: {/etc/tree: {absent: true}}"))
+    resetting = Traced(bare, {"action": "reset"}, Payload())
+    applying.run()
+    [call] = [call for call in resetting.calls(["write"]) if "/etc/tree/" in call.shown]
+    applying.run()
+    resetting.inject(call, "signal=KILL")
+    assert applying.run()["outcome"] == "done"
+    reset(bare)
+    assert bare.run("ls -A /etc/tree; cat /etc/tree/leaf").stdout == "leaf\ntheirs\n"
 
 
 def test_what_a_service_writes_as_it_stops_is_rescued(bare):

@@ -37,7 +37,13 @@ def apply(request: Request, host: Host) -> Report:
             plan, report = _plan(request, host)
             if not _ready(report, host):
                 return report
-        return _carry_out(request, plan, report)
+        report = _carry_out(request, plan, report)
+        if report["outcome"] == "done":
+            del plan  # it takes as much memory as the next two do
+            host.forget_run()
+            _discard_unused_contents(host)
+            install.keep_caches(host)
+        return report
 
 
 def _plan(request: Request, host: Host) -> tuple[Plan, Report]:
@@ -115,8 +121,6 @@ def _carry_out(request: Request, plan: Plan, report: Report) -> Report:
         from hostundo.undo.actions.rollback import roll_back_failed
 
         return {**report, **failure(error), **roll_back_failed(host, run)}
-    _discard_unused_contents(host)
-    install.keep_caches(host)
     return {**report, **run_report(run), **({"guard": "armed"} if token else {})}
 
 

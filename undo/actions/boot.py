@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import os
+from itertools import takewhile
 
 from hostundo.undo import systemd
 from hostundo.undo.host import Host
 from hostundo.undo.kinds import KINDS, boot_unit
 from hostundo.undo.ledger import Ledger
 from hostundo.undo.lock import locked
-from hostundo.undo.log import Log, Record
+from hostundo.undo.log import Log
 from hostundo.undo.plan import Plan, without
 from hostundo.undo.report import plan_report, run_report
 from hostundo.undo.requests import Request
@@ -41,15 +42,16 @@ def boot(request: Request, host: Host) -> Report:
 
 def await_boot(host: Host) -> None:
     """Let the boot unit go first. Call it without the lock, which that unit needs."""
-    if os.path.exists(boot_unit.FILE) and _is_due(Ledger.open(), host):
+    unsettled = os.path.exists(boot_unit.FILE) and not _is_settled(Log.open(), host)
+    if unsettled and _is_due(Ledger.open(), host):
         systemd.systemctl("start", units=[boot_unit.NAME], check=False)
 
 
 def _is_due(ledger: Ledger, host: Host) -> bool:
     """A damaged log counts, so that the unit fails and says why."""
+    return bool(ledger.log.damage or (ledger.entries and not _is_settled(ledger.log, host)))
 
-    def settles(record: Record) -> bool:
-        return record.get("boot") == host.boot and record.get("action") in ("boot", "apply")
 
-    done = settles(ledger.last_run) or any(map(settles, Log(ledger.log.data).records()))
-    return bool(ledger.log.damage or (ledger.entries and not done))
+def _is_settled(log: Log, host: Host) -> bool:
+    this_boot = takewhile(lambda begin: begin["boot"] == host.boot, log.beginnings())
+    return any(begin["action"] in ("boot", "apply") for begin in this_boot)

@@ -24,8 +24,6 @@ _FORGET = "put it right and reset again, or give up on it with: hostundo reset -
 
 def reset(request: Request, host: Host) -> Report:
     """Takes `name`; `strict`, to fail on foreign differences; `forget`, to give up on leftovers."""
-    if request.get("brief") and not request.get("name") and install.is_present():
-        return {"outcome": "planned"}
     if request.get("dry") or not install.is_present():
         return _look(request, host)[2]
     await_boot(host)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import errno
 import os
+import re
 import stat
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
@@ -64,6 +65,10 @@ def _temporary(path: str) -> str:
     """Always the same name, so that a later run finds it. Readers of drop-in folders skip it."""
     folder, name = os.path.split(path)
     return os.path.join(folder, f".hostundo-{digest(encode(name))[:16]}~")
+
+
+def is_temporary(path: str) -> bool:
+    return bool(re.fullmatch(r"\.hostundo-[0-9a-f]{16}~", os.path.basename(path)))
 
 
 def _unlink(path: str) -> None:

@@ -12,7 +12,7 @@ from hostundo.undo.errors import HostundoError
 from hostundo.undo.files.folders import ancestors, follow_links
 from hostundo.undo.files.kind import CHANGE_OVER, PACKAGE_SETTINGS, FileKind
 from hostundo.undo.files.reading import ABSENT, file_chunks, read_path, same_path, still_as_read
-from hostundo.undo.files.writing import Write
+from hostundo.undo.files.writing import Write, is_temporary
 from hostundo.undo.kind import Description
 from hostundo.undo.resource import Key, Stage, State, Step
 
@@ -96,7 +96,8 @@ class Path(FileKind):
         if step.undo:
             return ()
         made = self.made_folders(step.id) if step.target["type"] != "absent" else []
-        return [*made, *(Key("path", path) for path in self._emptied(step))]
+        inside = (path for path in self._emptied(step) if not is_temporary(path))
+        return [*made, *(Key("path", path) for path in inside)]
 
     def _emptied(self, step: Step) -> list[str]:
         """What is inside a folder that is to go. All of it is saved, and comes back."""
@@ -137,15 +138,20 @@ class Path(FileKind):
             self.check_folders(step, step.id)
 
     def _leave_packaged(self, steps: Sequence[Step]) -> None:
-        made = [step for step in steps if step.target == ABSENT == step.entry.original]
-        if made:
-            from hostundo.undo.packages import owners
+        """A package may since have taken a path that we made, or replaced a file of its own."""
+        made = {step for step in steps if step.target == ABSENT == step.entry.original}
+        candidates = [step for step in steps if step in made or _has_other_content(step)]
+        if not candidates:
+            return
+        from hostundo.undo import baseline, packages
 
-            packages = owners([step.id for step in made])
-            for step in made:
-                if step.id in packages:
-                    step.leave(f"it now belongs to the package {packages[step.id]}, so it stays")
-                    step.differs = False
+        owners = packages.owners(step.id for step in candidates)
+        newer = baseline.packages_changed() if owners else set()
+        for step in candidates:
+            package = owners.get(step.id, "")
+            if package in newer and (step in made or packages.is_as_shipped(step.id, package)):
+                step.leave(f"it now belongs to the package {package}, so it stays")
+                step.differs = False
 
     def save(self, step: Step) -> None:
         if step.found["type"] == "file":
@@ -184,9 +190,11 @@ class Path(FileKind):
             with step.trying():
                 for path in self._emptied(step):
                     inside = self.host.steps.get(Key("path", path))
-                    if inside is None:
+                    if is_temporary(path):  # from an undo that was killed as it refilled the folder
+                        yield Write(path, self.read(path), dict(ABSENT), step)
+                    elif inside is None:
                         raise HostundoError(f"{path} appeared after the folder was saved")
-                    if inside.effect:
+                    elif inside.effect:
                         yield Write(path, self._latest(inside), dict(ABSENT), step)
                 yield Write(step.id, self._latest(step), step.target, step)
 
@@ -213,6 +221,14 @@ class Path(FileKind):
             if inside := [] if step.blockers else self._emptied(step):
                 description.destructive = f"removes {len(inside)} paths inside, saved for undo"
         return description
+
+
+def _has_other_content(step: Step) -> bool:
+    """Whether it is a file that holds neither what we wrote nor what we are to restore."""
+    known = (step.entry.left or {}, step.entry.before or {}, step.target)
+    return step.found["type"] == "file" and all(
+        state.get("content") != step.found["content"] for state in known
+    )
 
 
 def _last_as(step: Step, shape: str) -> State:

@@ -83,8 +83,10 @@ def _capture(deep: bool, paths: list[str], entries: list[str], unknown: dict[str
     if "unit" in sections:
         system.add_enablement(sections["unit"], walk.entries)
     for name, section in sections.items():
-        allowed = allowlist[name].match
-        sections[name] = {key: section[key] for key in sorted(section) if not allowed(key)}
+        if name not in ("path", "sysctl"):  # their walks have not entered what is allowed
+            allowed = allowlist[name].match
+            section = {key: value for key, value in section.items() if not allowed(key)}
+        sections[name] = _sorted(section)
     return {
         "format": FORMAT,
         "deep": deep,

@@ -8,6 +8,8 @@ from collections.abc import Collection, Iterable
 from contextlib import suppress
 
 from hostundo.undo import packages as database
+from hostundo.undo.log import Log
+from hostundo.undo.resource import Key
 from hostundo.undo.snapshot import Difference, lineage
 from hostundo.undo.snapshot.allowlist import Patterns
 
@@ -31,6 +33,18 @@ ACCOUNTS = [
 MAKES_ACCOUNTS = r"\b(adduser|addgroup|useradd|groupadd|usermod|systemd-sysusers)\b"
 # Triggers may finish after the database was last written.
 SLACK_SECONDS = 1
+
+
+def explain_by_log(differences: list[Difference]) -> list[str]:
+    """Explain by what this host's log says that we installed. Returns which of that is new."""
+    # A package stays when it leaves the spec, so the whole log is asked.
+    records = list(Log.open().records())
+    written = {Key(r["kind"], r["id"]) for r in records if r.get("type") == "change"}
+    changed = [found for found in differences if found["kind"] == "package"]
+    ours = {found["id"] for found in changed if (found["kind"], found["id"]) in written}
+    ours.update(name for record in records for name in record.get("packages", ()))
+    explain(differences, ours)
+    return [found["id"] for found in changed if found["before"] is None and found["id"] in ours]
 
 
 def explain(differences: list[Difference], packages: Iterable[str]) -> None:

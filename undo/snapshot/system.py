@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import os
 import re
-from contextlib import suppress
+import stat
+from collections.abc import Callable
 
 from hostundo.undo import packages
 from hostundo.undo.kernel import loaded_modules, swap_areas
@@ -55,34 +56,39 @@ def installed_packages() -> Section:
 
 def sysctls(allowlist: Allowlist) -> Section:
     """The keys that can be both read and written. The rest are statistics or triggers."""
-    allowed = allowlist["sysctl"].match
     values: Section = {}
-    pending = [("/proc/sys", "")]
-    while pending:
-        folder, prefix = pending.pop()
-        # A link's keys vanish with it.
-        with suppress(FileNotFoundError), os.scandir(folder) as entries:
-            for entry in entries:
-                key = prefix + entry.name.replace(".", "/")
-                if allowed(key):
-                    continue
-                if entry.is_dir():
-                    pending.append((entry.path, key + "."))
-                elif entry.stat().st_mode & 0o600 == 0o600:
-                    values[key] = _read_sysctl(entry.path)
+    _add_sysctls(os.open("/proc/sys", os.O_RDONLY), "", allowlist["sysctl"].match, values)
     return values
 
 
-def _read_sysctl(path: str) -> str:
+def _add_sysctls(folder: int, prefix: str, allowed: Callable[[str], bool], values: Section) -> None:
+    """By descriptor, since each step of a path costs much in /proc. It closes `folder`."""
     try:
-        descriptor = os.open(path, os.O_RDONLY)
+        for name in os.listdir(folder):
+            if not allowed(key := prefix + name.replace(".", "/")):
+                try:
+                    mode = os.lstat(name, dir_fd=folder).st_mode
+                    if stat.S_ISDIR(mode):
+                        below = os.open(name, os.O_RDONLY, dir_fd=folder)
+                        _add_sysctls(below, f"{key}.", allowed, values)
+                    elif mode & 0o600 == 0o600:
+                        values[key] = _read_sysctl(name, folder)
+                except FileNotFoundError:
+                    continue  # a link's keys vanish with it
+    finally:
+        os.close(folder)
+
+
+def _read_sysctl(name: str, folder: int) -> str:
+    try:
+        descriptor = os.open(name, os.O_RDONLY, dir_fd=folder)
         try:
             value = " ".join(decode(os.read(descriptor, 16384)).split())
         finally:
             os.close(descriptor)
     except OSError:
         return "(unreadable)"  # As stable_secret is until it is set.
-    return f"(secret {digest([value])['sha256'][:16]})" if path.endswith("_secret") else value
+    return f"(secret {digest([value])['sha256'][:16]})" if name.endswith("_secret") else value
 
 
 def modules() -> Section:
