@@ -37,7 +37,7 @@ def cleanup(request: Request, host: Host) -> Report:
         run.write()
         work.run()
         run.finish()
-        install.keep_bytecode(host)
+        install.keep_caches(host)
     report.update(run_report(run))
     report["warnings"] += work.hook_warnings
     return report

@@ -122,5 +122,5 @@ def _tidied(host: Host, report: Report) -> Report:
         error = HostundoError(leftovers[0]["reason"], fix=leftovers[0]["fix"])
         return {**report, **failure(error, "leftovers"), "leftovers": leftovers}
     if "run" in report:
-        install.keep_bytecode(host)
+        install.keep_caches(host)
     return report
