@@ -44,7 +44,17 @@ for family in 4 6; do
 done
 
 section unit-files
-systemctl list-unit-files --no-legend --no-pager | awk '{ print $1, $2 }'
+# This listing takes longer than all the rest, and follows from the files in the unit folders.
+folders=({/etc,/run,/lib,/usr/lib,/usr/local/lib}/systemd/{system{,.*},transient,generator*})
+unit_files() { find -H "${folders[@]}" "$@" 2> /dev/null || true; }
+units=$({
+    unit_files -printf '%p %l\n' | sort
+    unit_files -xtype f | sort | xargs -d '\n' cat
+} | sha256sum)
+echo "${units%% *}"
+if [[ $listed != *"${units%% *}"* ]]; then
+    systemctl list-unit-files --no-legend --no-pager | awk '{ print $1, $2 }'
+fi
 section units
 systemctl list-units --state=active,activating,deactivating,failed --plain --no-legend --no-pager |
     awk '{ print $1, $2, $3, $4 }'

@@ -44,13 +44,19 @@ PER_BOOT_LINES = {
 }
 PER_BOOT_PARTS = re.compile(r"^\d+: |@if\d+|\[/\.#\S+\]|,uuid=on")
 
+_unit_files: dict[str, str] = {}  # each listing, by the checksum of the folders that it came from
+
 
 def observe(host, *, across_boots: bool = False, paths: Sequence[str] = ()) -> Observation:
     """The host's state, as lines by section. `paths` adds folders to the usual ones."""
     settings = f"noise={shlex.quote('|'.join(MOVING_PATHS))} extra_paths=({shlex.join(paths)})\n"
+    settings += f"listed={','.join(list(_unit_files))}\n"
     _, *parts = re.split(r"^=== (\S+)\n", host.run(settings + SCRIPT).stdout, flags=re.M)
     seen = {}
     for section, text in zip(parts[::2], parts[1::2], strict=True):
+        if section == "unit-files":
+            checksum, _, listing = text.partition("\n")
+            text = _unit_files.setdefault(checksum, listing)
         lines = _without(MOVING_LINES.get(section), _in_stable_order(section, text))
         seen[section] = [REGENERATED.sub(r"\1", COUNTERS.sub("", line)) for line in lines]
     return _lasting(seen) if across_boots else seen
