@@ -13,7 +13,7 @@ from hostundo.undo import disk
 from hostundo.undo.command.parser import Arguments
 from hostundo.undo.contents import digest
 from hostundo.undo.errors import HostundoError
-from hostundo.undo.phrases import in_units
+from hostundo.undo.phrases import first_few, in_units
 from hostundo.undo.resource import Change, Report
 
 SIZE_LIMIT = 1 << 30
@@ -68,8 +68,7 @@ class SavedPlan(_Saved):
         keys = sorted({*was, *wanted})
         moved = [text for key in keys if (text := _moved(key, was.get(key), wanted.get(key)))]
         if moved:
-            more = [f"and {len(moved) - _MOST_NAMED} more"] if len(moved) > _MOST_NAMED else []
-            listed = ", ".join([*moved[:_MOST_NAMED], *more])
+            listed = first_few(moved, _MOST_NAMED)
             raise _stale(f"the spec or a source has changed since the plan was made: {listed}")
         return self.hosts[host].fingerprints
 

@@ -11,7 +11,7 @@ from hostundo.undo.contents import Contents
 from hostundo.undo.errors import HostundoError
 from hostundo.undo.kinds import KINDS
 from hostundo.undo.ledger import Ledger
-from hostundo.undo.resource import Key, Step
+from hostundo.undo.resource import Key, Report, Step
 
 if TYPE_CHECKING:
     from hostundo.undo.kind import Kind
@@ -20,6 +20,8 @@ if TYPE_CHECKING:
 class Host:
     def __init__(self, engine: bytes | None = None) -> None:
         self.engine = engine  # the text to install, where the request came with one
+        self.request: Report = {}
+        self.warnings: list[Report] = []  # from a run, about no one step
         self.contents = Contents()
         self.ledger = Ledger()
         self.action = ""  # of the run being planned: apply, rollback, reset, boot...
@@ -42,6 +44,10 @@ class Host:
                 )
             self._kinds[name] = load(f"kinds.{KINDS[name]}")(self)
         return self._kinds[name]
+
+    def logged_kinds(self) -> list[Kind]:
+        logged = {key.kind for key in self.ledger.entries}
+        return [self.kind(name) for name in KINDS if name in logged]
 
     def forget_run(self) -> None:
         self.steps = {}

@@ -13,6 +13,8 @@ from hostundo.undo.resource import Change, Key, Report, Stage, State, Step
 
 if TYPE_CHECKING:
     from hostundo.undo.host import Host
+    from hostundo.undo.plan import Wants
+    from hostundo.undo.preflight import Check
 
 
 @dataclass
@@ -112,6 +114,17 @@ class Kind:
 
     def review(self, steps: Sequence[Step]) -> None:
         """Add blockers and warnings, before anything changes. Steps that are not due come too."""
+
+    def checks(self) -> Iterable[Check]:
+        """What an apply that wants this kind must know of the host as a whole."""
+        return ()
+
+    def prepare_reset(self, wants: Wants) -> None:
+        """Enter in the ledger what else goes back, when only `wants` is to be left."""
+
+    def remains(self) -> bool:
+        """Whether a reset cannot take this down, so that all that came with it stays too."""
+        return False
 
     def save(self, step: Step) -> None:
         """Put in the store whatever writing `step.found` back would need. It may amend that."""

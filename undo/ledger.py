@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import time
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -53,6 +54,11 @@ class Ledger:
     @property
     def wants(self) -> dict[Key, dict[str, State]]:
         return {key: dict(entry.wants) for key, entry in self.entries.items() if entry.wants}
+
+    @property
+    def next_run(self) -> int:
+        runs = [self.last_run.get("run", 0), *(entry.last_run for entry in self.entries.values())]
+        return int(max(runs)) + 1
 
     def require_whole(self) -> None:
         if self.log.damage:
@@ -112,3 +118,8 @@ class Ledger:
 def entry_record(what: str, key: Key, entry: Entry) -> Record:
     fields = {name: value for name, value in vars(entry).items() if value or value == {}}
     return {"type": what, "kind": key.kind, "id": key.id, **fields}
+
+
+def begin_record(action: str, boot: str) -> Record:
+    now = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime())
+    return {"type": "begin", "action": action, "time": now, "boot": boot}

@@ -234,6 +234,9 @@ class Plan:
             since = (key for key, entry in entries.items() if entry.last_run > step.entry.last_run)
             step.triggered = _hit(step.watches, files if step.undo else files + self.files(since))
 
+    def wanted(self, kind: str) -> list[Step]:
+        return [step for step in self.steps.values() if step.key.kind == kind and step.wanted]
+
     def watchers_of(self, keys: Iterable[Key]) -> list[Key]:
         files = self.files(keys)
         return [key for key, step in self.steps.items() if _hit(step.watches, files)]

@@ -9,24 +9,17 @@ from collections.abc import Callable, Iterator
 from shlex import quote
 from typing import NamedTuple
 
-from hostundo.undo import disk, hooks, install, places, systemd
+from hostundo.undo import disk, hooks, install, places
 from hostundo.undo.errors import EXPECTED, HostundoError, explain
 from hostundo.undo.files.folders import ancestors
-from hostundo.undo.kernel import swap_areas
 from hostundo.undo.phrases import in_units
 from hostundo.undo.plan import Plan
 from hostundo.undo.programs import decode
 from hostundo.undo.resource import Key, Report, Step
 
 BLOCKER, WARNING = "blockers", "warnings"
-NODE_SPACE = 8 << 30
 _FIRST_RUN_BYTES = 2 << 20  # the engine and the baseline
 _RECORD_BYTES = 2048  # what the log takes for each step
-_NODE_SERVICES = ("containerd.service", "crio.service", "kubelet.service")
-_PCI = "/sys/bus/pci/devices"
-_NVIDIA_LIBRARIES = ("libcuda.so.1", "libnvidia-ml.so.1")
-_DRIVER_PACKAGE = r"(a?kmod-)?nvidia-(driver|open|dkms|kernel|headless)|a?kmod-nvidia|cuda-drivers"
-_KERNEL_PACKAGE = r"linux-(image|generic|aws|azure|gcp|oracle)|kernel(-core|-uek|-rt)?(-\d|$)"
 _READ_AT_BOOT = {
     ("/etc/default/grub", "/etc/grub.d/"): "update-grub (or grub2-mkconfig), then reboot",
     (
@@ -45,9 +38,16 @@ class Finding(NamedTuple):
     fix: str
 
 
+class Check(NamedTuple):
+    subject: str
+    look: Callable[[Plan], Iterator[Finding]]
+    severity: str  # when it cannot be read
+
+
 def check(plan: Plan, report: Report) -> None:
     """Add to the report's blockers and warnings. What cannot be read is one too, as unknown."""
-    for subject, (look, severity) in _CHECKS.items():
+    kinds = plan.host.by_kind(step for step in plan.steps.values() if step.wanted)
+    for subject, look, severity in [*_CHECKS, *(c for kind, _ in kinds for c in kind.checks())]:
         findings: list[Finding] = []
         try:
             findings.extend(look(plan))
@@ -70,8 +70,8 @@ def _unknown(severity: str, about: Key, error: BaseException) -> Finding:
     return Finding(severity, about, "unknown-fact", f"this is unknown: {explain(error)}", fix)
 
 
-def _wanted(plan: Plan, kind: str) -> list[Step]:
-    return [step for step in plan.steps.values() if step.key.kind == kind and step.wanted]
+def _is_file(plan: Plan, step: Step) -> bool:
+    return plan.files([step.key]) == [step.id]
 
 
 def _nearest(path: str) -> str:
@@ -92,7 +92,7 @@ def _own_folders(plan: Plan) -> Iterator[Finding]:
 def _disk_space(plan: Plan) -> Iterator[Finding]:
     written: dict[str, list[int]] = {places.HOME: _own_files(plan)}
     for step in plan.due:
-        if step.key.kind == "path" and step.differs and step.target.get("type") != "absent":
+        if step.differs and step.target.get("type", "absent") != "absent" and _is_file(plan, step):
             written.setdefault(os.path.dirname(step.id), []).append(step.target.get("size", 0))
     filesystems: dict[int, tuple[str, list[int]]] = {}
     for folder, sizes in written.items():
@@ -109,7 +109,7 @@ def _disk_space(plan: Plan) -> Iterator[Finding]:
         else:
             continue
         message = f"for new files and for what undo needs, its filesystem needs {lack}"
-        yield Finding(BLOCKER, Key("path", folder), "no-space", message, _make_room(folder))
+        yield Finding(BLOCKER, Key("path", folder), "no-space", message, make_room(folder))
 
 
 def _own_files(plan: Plan) -> list[int]:
@@ -121,117 +121,34 @@ def _own_files(plan: Plan) -> list[int]:
     return [first, reserve, _RECORD_BYTES * len(plan.due), *saved]
 
 
-def _node_space(plan: Plan) -> Iterator[Finding]:
-    if _wanted(plan, "claim"):
-        room = os.statvfs("/var/lib")
-        if (free := room.f_bavail * room.f_frsize) < NODE_SPACE:
-            message = (
-                f"{in_units(free)} is free, and a node's images soon take {in_units(NODE_SPACE)}"
-            )
-            fix = _make_room("/var/lib")
-            yield Finding(WARNING, Key("path", "/var/lib"), "low-space", message, fix)
-
-
-def _make_room(folder: str) -> str:
+def make_room(folder: str) -> str:
     return f"free some; see what takes it with: du -xh --max-depth=2 {quote(folder)} | sort -h"
 
 
-def _services(plan: Plan) -> Iterator[Finding]:
-    claims = _wanted(plan, "claim")
-    if not claims:
-        return
-    # Once a claim stands, a running kubelet or runtime is the node itself.
-    standing = any(step.entry.wants for step in claims)
-    names = ["docker.service", *(() if standing else _NODE_SERVICES)]
-    unsaid = [name for name in names if not _says_if_running(plan, Key("unit", name))]
-    for name, properties in systemd.show(unsaid, "ActiveState").items():
-        if systemd.is_running(properties):
-            message = "it is running already, and may fight the node over containers and rules"
-            fix = f"systemctl disable --now {name}, or under `units` say whether it is to run"
-            yield Finding(WARNING, Key("unit", name), "service-active", message, fix)
-
-
-def _says_if_running(plan: Plan, unit: Key) -> bool:
-    return any("running" in wanted for wanted in plan.wants.get(unit, {}).values())
-
-
-def _swap(plan: Plan) -> Iterator[Finding]:
-    if _wanted(plan, "claim") and not any(key.kind == "swap" for key in plan.wants):
-        for area in swap_areas():
-            message = "it is in use, and by default the kubelet refuses to start with swap"
-            fix = "add `swap: false` to the spec, or set failSwapOn: false for the kubelet"
-            yield Finding(WARNING, Key("swap", area.path), "swap-active", message, fix)
-
-
-def _gpu_driver(plan: Plan) -> Iterator[Finding]:
-    asking = _wanted(plan, "nvidia-cdi")
-    if not asking or any(found["code"] == "driver-missing" for found in asking[0].blockers):
-        return
-    drivers = _nvidia_gpus()
-    brought = _new_packages(plan, _DRIVER_PACKAGE) or Key("module", "nvidia") in plan.wants
-    working = "nvidia" in drivers.values()
-    fix = "install the whole of NVIDIA's driver, reboot, and see that nvidia-smi lists the GPUs"
-    for address, driver in drivers.items():
-        if driver != "nvidia":  # beside a working one, it may be set aside for a guest
-            severity = WARNING if brought or working else BLOCKER
-            message = f"this NVIDIA GPU is bound to {driver or 'no driver'}, not to nvidia"
-            yield Finding(
-                severity, Key("gpu", address), "gpu-unbound", message, f"modprobe nvidia, or {fix}"
-            )
-    if working:
-        with open("/etc/ld.so.cache", "rb") as file:
-            known = decode(file.read())
-        if lacking := [name for name in _NVIDIA_LIBRARIES if f"{name}\0" not in known]:
-            message = f"the driver is loaded, but these are not installed: {', '.join(lacking)}"
-            severity = WARNING if brought else BLOCKER
-            yield Finding(severity, Key("gpu", "nvidia"), "driver-incomplete", message, fix)
-        if not os.path.exists("/dev/nvidia-uvm"):
-            message = "/dev/nvidia-uvm is missing, and CUDA in a container needs it"
-            fix = "nvidia-modprobe -u -c 0"
-            yield Finding(WARNING, Key("gpu", "nvidia"), "driver-incomplete", message, fix)
-
-
-def _nvidia_gpus() -> dict[str, str]:
-    """The driver of each, by PCI address."""
-    drivers = {}
-    for address in sorted(os.listdir(_PCI)) if os.path.isdir(os.path.dirname(_PCI)) else ():
-        with open(f"{_PCI}/{address}/vendor") as vendor, open(f"{_PCI}/{address}/class") as sort:
-            if vendor.read().strip() == "0x10de" and sort.read().startswith("0x03"):
-                link = f"{_PCI}/{address}/driver"
-                bound = os.path.islink(link)
-                drivers[address] = os.path.basename(os.readlink(link)) if bound else ""
-    return drivers
-
-
-def _new_packages(plan: Plan, pattern: str) -> list[Step]:
-    return [s for s in _wanted(plan, "package") if s.differs and re.match(pattern, s.id)]
+def reboot_needed(about: Key, why: str, fix: str = "systemctl reboot") -> Finding:
+    return Finding(WARNING, about, "reboot-needed", f"a reboot will be needed: {why}", fix)
 
 
 def _reboots(plan: Plan) -> Iterator[Finding]:
-    def needed(about: Key, why: str, fix: str = "systemctl reboot") -> Finding:
-        return Finding(WARNING, about, "reboot-needed", f"a reboot will be needed: {why}", fix)
-
     said: set[str] = set()
     for step in (step for step in plan.due if step.differs and not step.effect):
         for file in set(plan.files([step.key])) - said:
             for starts, fix in _READ_AT_BOOT.items():
                 if file.startswith(starts):
                     said.add(file)
-                    yield needed(Key("path", file), "it takes effect only at boot", fix)
+                    yield reboot_needed(Key("path", file), "it takes effect only at boot", fix)
             if os.path.dirname(file).endswith("/modprobe.d"):
                 for module in _loaded_modules_set_by(plan, step):
                     said.add(file)
-                    yield needed(Key("path", file), f"the module {module} is loaded already")
-    for step in _new_packages(plan, f"{_KERNEL_PACKAGE}|{_DRIVER_PACKAGE}"):
-        yield needed(step.key, "a new kernel or driver takes over only at boot")
+                    yield reboot_needed(Key("path", file), f"the module {module} is loaded already")
     if os.path.exists("/run/reboot-required"):
-        yield needed(Key("path", "/run/reboot-required"), "an earlier update has asked for one")
+        yield reboot_needed(Key("path", "/run/reboot-required"), "an update has asked for one")
 
 
 def _loaded_modules_set_by(plan: Plan, step: Step) -> list[str]:
     contents, coming = plan.host.contents, step.target.get("content")
     new = contents.read(coming) if coming and contents.has(coming) else b""
-    whole = step.key.kind == "path" and step.found.get("type") == "file"
+    whole = _is_file(plan, step) and step.found.get("type") == "file"
     old = disk.read(step.id) or b"" if whole else b""
     lines = set(decode(old).splitlines()) ^ set(decode(new).splitlines())
     named = (re.match(r"\s*(?:options|blacklist|install)\s+([\w-]+)", line) for line in lines)
@@ -271,13 +188,8 @@ def _hook_answer(output: str) -> dict[str, list[dict[str, str]]]:
     raise HostundoError("its output is not an answer", fix=f"make it print {{}}, or {shape}")
 
 
-# With the severity that each has when it cannot be read.
-_CHECKS: dict[str, tuple[Callable[[Plan], Iterator[Finding]], str]] = {
-    "folders": (_own_folders, BLOCKER),
-    "disk space": (_disk_space, BLOCKER),
-    "node space": (_node_space, WARNING),
-    "services": (_services, WARNING),
-    "swap": (_swap, WARNING),
-    "GPU driver": (_gpu_driver, BLOCKER),
-    "reboot": (_reboots, WARNING),
-}
+_CHECKS = (
+    Check("folders", _own_folders, BLOCKER),
+    Check("disk space", _disk_space, BLOCKER),
+    Check("reboot", _reboots, WARNING),
+)

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Mapping
 
 from hostundo.undo.contents import digest
 from hostundo.undo.errors import HostundoError
+from hostundo.undo.phrases import first_few
 from hostundo.undo.plan import DERIVED, Plan
 from hostundo.undo.resource import Report, Step
 from hostundo.undo.run import Run
@@ -64,9 +65,8 @@ def require_approved(marks: Mapping[str, str], approved: Mapping[str, str] | Non
     if approved is None or marks == approved:
         return
     moved = sorted(name for name in {*marks, *approved} if marks.get(name) != approved.get(name))
-    more = f" and {len(moved) - 10} more" if len(moved) > 10 else ""
     raise HostundoError(
-        f"the host has changed since the plan was made: {', '.join(moved[:10])}{more}",
+        f"the host has changed since the plan was made: {first_few(moved, 10)}",
         code="stale-plan",
         fix="nothing was done; plan again",
     )

@@ -45,6 +45,7 @@ def handle(request: Request, host: Host) -> Report:
     """With `dry` set, an action that would change the host only reports its plan."""
     os.umask(0o022)
     rescue.start_afresh()
+    host.request = request
     try:
         _require_usable_host()
         action = load(ACTIONS[request["action"]])

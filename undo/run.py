@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import time
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import Any
 
 from hostundo.undo.errors import HostundoError, explain
 from hostundo.undo.kind import Kind
-from hostundo.undo.ledger import entry_record
+from hostundo.undo.ledger import begin_record, entry_record
 from hostundo.undo.log import Record
 from hostundo.undo.plan import Plan
 from hostundo.undo.resource import REVEALING, Entry, Key, Report, Stage, Step
@@ -21,12 +20,8 @@ class Run:
     def __init__(self, plan: Plan, **about: Any) -> None:
         self.plan = plan
         self.host = plan.host
-        ledger = self.host.ledger
-        runs = [ledger.last_run.get("run", 0), *(e.last_run for e in ledger.entries.values())]
-        self.number: int = max(runs) + 1
-        now = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime())
-        begin = {"type": "begin", "action": self.host.action, "time": now, "boot": self.host.boot}
-        self._unlogged: list[Record] = [{**begin, **about}]
+        self.number = self.host.ledger.next_run
+        self._unlogged = [{**begin_record(self.host.action, self.host.boot), **about}]
 
     @property
     def leftovers(self) -> list[Report]:

@@ -39,7 +39,7 @@ def cleanup(request: Request, host: Host) -> Report:
         run.finish()
         install.keep_caches(host)
     report.update(run_report(run))
-    report["warnings"] += work.hook_warnings
+    report["warnings"] += host.warnings
     return report
 
 
@@ -53,7 +53,6 @@ def _look(request: Request, host: Host) -> tuple[Plan, Cleanup, Report]:
         del plan.steps[key]
     kind = claims_of(host)
     work = kind.cleanup = Cleanup(host, list(map(Claim, plan.steps.values())), request["level"])
-    work.dry = bool(request.get("dry"))
     work.review()
     # The claims do not change, but each has its part of the plan to show.
     for step in plan.steps.values():

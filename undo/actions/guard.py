@@ -65,9 +65,10 @@ def _roll_back(host: Host) -> Report:
         plan = rollback.plan_rollback(host)
         return {**plan_report(plan), **rollback.carry_out(plan)}
     guard.disarm()
-    if token:  # its apply was killed before it wrote anything
-        install.tidy_after_undo(host)
-    return {"outcome": "unchanged", "steps": []}
+    # With a token, its apply was killed before it wrote anything.
+    leftovers = install.tidy_after_undo(host) if token else []
+    outcome = "leftovers" if leftovers else "unchanged"
+    return {"outcome": outcome, "steps": [], "leftovers": leftovers}
 
 
 def _fate(token: str) -> Report:

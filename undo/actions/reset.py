@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-from typing import TYPE_CHECKING
 
 from hostundo.undo import baseline, guard, hooks, install, journal, places
 from hostundo.undo.actions.boot import await_boot
@@ -16,28 +15,25 @@ from hostundo.undo.requests import Request
 from hostundo.undo.resource import Report
 from hostundo.undo.run import Run
 
-if TYPE_CHECKING:
-    from hostundo.undo.node.cleanup import Cleanup
-
 _FORGET = "put it right and reset again, or give up on it with: hostundo reset --forget"
 
 
 def reset(request: Request, host: Host) -> Report:
     """Takes `name`; `strict`, to fail on foreign differences; `forget`, to give up on leftovers."""
     if request.get("dry") or not install.is_present():
-        return _look(request, host)[2]
+        return _look(request, host)[1]
     await_boot(host)
     with locked():
         if request.get("name"):
             guard.require_settled()
-        plan, cleanup, report = _look(request, host)
+        plan, report = _look(request, host)
         if report["outcome"] == "unchanged":
             return report
         if host.ledger.last_run or host.ledger.entries or host.ledger.log.damage:
             give_up, name = bool(request.get("forget")), request.get("name")
             with hooks.around(host, "host.reset", give_up=give_up, name=name) as warnings:
-                report.update(_carry_out(request, plan, cleanup))
-            report["warnings"] += [*(cleanup.hook_warnings if cleanup else ()), *warnings]
+                report.update(_carry_out(request, plan))
+            report["warnings"] += [*host.warnings, *warnings]
         else:  # only the engine itself is left, from a run that was killed as it came or went
             leftovers = install.tidy_after_undo(host)
             report.update(leftovers=leftovers, outcome="leftovers" if leftovers else "done")
@@ -45,11 +41,9 @@ def reset(request: Request, host: Host) -> Report:
     return report
 
 
-def _look(request: Request, host: Host) -> tuple[Plan, Cleanup | None, Report]:
+def _look(request: Request, host: Host) -> tuple[Plan, Report]:
     name = request.get("name")
-    plan, cleanup = _plan(host, name)
-    if cleanup:
-        cleanup.dry, cleanup.give_up = bool(request.get("dry")), bool(request.get("forget"))
+    plan = _plan(host, name)
     ledger = host.ledger
     report = {**plan_report(plan), "name": name}
     report["warnings"] += report.pop("blockers")  # they become leftovers, and stop nothing else
@@ -63,21 +57,24 @@ def _look(request: Request, host: Host) -> tuple[Plan, Cleanup | None, Report]:
     report["outcome"] = "planned" if anything else "unchanged"
     if anything:
         require_approved(report["fingerprints"], request.get("approved"))
-    return plan, cleanup, report
+    return plan, report
 
 
-def _plan(host: Host, name: str | None) -> tuple[Plan, Cleanup | None]:
+def _plan(host: Host, name: str | None) -> Plan:
     ledger = host.ledger = Ledger.open()
     wants = without(ledger.wants, [name]) if name else {}
     scope = [key for key, by_name in ledger.wants.items() if name in by_name]
-    if any(key.kind == "claim" for key in ledger.entries):
-        from hostundo.undo.node.resetting import plan_reset
+    kinds = host.logged_kinds()
+    for kind in kinds:
+        kind.prepare_reset(wants)
+    plan = Plan(host, "reset", without(wants, ()), scope)
+    if any(kind.remains() for kind in kinds):  # so what they entered in the ledger stays too
+        host.ledger = Ledger.open()
+        plan = Plan(host, "reset", wants, scope)
+    return plan
 
-        return plan_reset(host, wants, scope)
-    return Plan(host, "reset", wants, scope), None
 
-
-def _carry_out(request: Request, plan: Plan, cleanup: Cleanup | None) -> Report:
+def _carry_out(request: Request, plan: Plan) -> Report:
     host, whole = plan.host, not plan.wants
     if whole:
         guard.disarm()
@@ -85,8 +82,8 @@ def _carry_out(request: Request, plan: Plan, cleanup: Cleanup | None) -> Report:
     run = Run(plan, name=request.get("name"))
     run.write()
     # A node that is still there would fill the comparison, and pass for someone else's work.
-    node_stays = cleanup and cleanup.unfinished and not request.get("forget")
-    checked = baseline.check(plan) if whole and not node_stays else {}
+    stays = any(kind.remains() for kind in host.logged_kinds()) and not request.get("forget")
+    checked = baseline.check(plan) if whole and not stays else {}
     run.finish()
     report = {**run_report(run), **checked}
     for damage in host.ledger.log.damage:

@@ -84,5 +84,4 @@ def roll_back_failed(host: Host, failed: Run) -> Report:
         report["rescued"] += run_report(failed)["rescued"]
         return {**report, "outcome": "failed" if report["leftovers"] else "rolled-back"}
     guard.disarm()
-    install.tidy_after_undo(fresh)
-    return {"outcome": "rolled-back"}
+    return {"outcome": "rolled-back", "leftovers": install.tidy_after_undo(fresh)}

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from hostundo.undo.host import Host, load
-from hostundo.undo.kinds import KINDS
 from hostundo.undo.ledger import Ledger
 from hostundo.undo.requests import ACTIONS, Request
 from hostundo.undo.resource import Report
@@ -12,6 +11,8 @@ from hostundo.undo.resource import Report
 def warm_up(request: Request, host: Host) -> Report:
     """Takes the `coming` action, and the `kinds` that it will need beyond those in the log."""
     load(ACTIONS[request["coming"]])
-    for name in KINDS.keys() & {*request["kinds"], *(key.kind for key in Ledger.open().entries)}:
+    host.ledger = Ledger.open()
+    host.logged_kinds()
+    for name in request["kinds"]:
         host.kind(name)
     return {"outcome": "unchanged"}

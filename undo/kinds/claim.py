@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING
 
 from hostundo.undo.host import Host
 from hostundo.undo.kind import Description, Kind
-from hostundo.undo.node.claims import KIND, PATHS, PROCESSES, Claim, of_sort
+from hostundo.undo.node.claims import KIND, PATHS, PROCESSES, Claim, logged, of_sort
 from hostundo.undo.resource import Key, Report, Stage, State, Step
 
 if TYPE_CHECKING:
     from hostundo.undo.node.cleanup import Cleanup
+    from hostundo.undo.plan import Wants
+    from hostundo.undo.preflight import Check
 
 _FIELDS = ("claimed", "existing", "grace")
 
@@ -34,8 +36,8 @@ class Claims(Kind):
     def read(self, name: str) -> State:
         entry = self.host.ledger.entries.get(Key(KIND, name))
         wants = entry.wants.values() if entry and entry.original else ()
-        logged = {field: value for wanted in wants for field, value in wanted.items()}
-        return self._written.get(name) or logged or {"claimed": False}
+        merged = {field: value for wanted in wants for field, value in wanted.items()}
+        return self._written.get(name) or merged or {"claimed": False}
 
     def same(self, one: State, other: State) -> bool:
         fields = _FIELDS if one["claimed"] else _FIELDS[:1]
@@ -83,6 +85,20 @@ class Claims(Kind):
                         self._records[claim.step.key] = record
                         if number := len(record["hosts"]):
                             self._had[claim.step.key] = f"{number:,}, to stay the host's"
+
+    def checks(self) -> Iterable[Check]:
+        from hostundo.undo.node.preflight import CHECKS
+
+        return CHECKS
+
+    def prepare_reset(self, wants: Wants) -> None:
+        from hostundo.undo.node import settings
+
+        going = [claim for claim in logged(self.host) if claim.step.key not in wants]
+        settings.hand_back(self.host, going, wants)
+
+    def remains(self) -> bool:
+        return bool(self.cleanup and (self.cleanup.blocked or self.cleanup.unfinished))
 
     def save(self, step: Step) -> None:
         if not self._is_new(step):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING
 
 from hostundo.undo.cdi import specs
 from hostundo.undo.errors import HostundoError
@@ -13,6 +14,9 @@ from hostundo.undo.kind import Description
 from hostundo.undo.kinds.cdi import Cdi
 from hostundo.undo.programs import encode, find_program, run
 from hostundo.undo.resource import Key, Stage, State, Step
+
+if TYPE_CHECKING:
+    from hostundo.undo.preflight import Check
 
 # The toolkit's own refresh service writes this name too, so the two never define a device twice.
 FILE = f"{specs.DYNAMIC}/nvidia.yaml"
@@ -66,6 +70,11 @@ class NvidiaCdi(Cdi):
         if not (any(map(os.path.exists, _DRIVER_SIGNS)) or find_program("nvidia-smi")):
             fix = "install NVIDIA's driver, reboot, and see that nvidia-smi lists the GPUs"
             step.block("there is no NVIDIA driver", "driver-missing", fix)
+
+    def checks(self) -> Iterable[Check]:
+        from hostundo.undo.cdi.preflight import CHECKS
+
+        return CHECKS
 
     def write(self, step: Step) -> None:
         if not step.undo:

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping, Sequence
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 from hostundo.undo import packages, systemd
 from hostundo.undo.errors import HostundoError
@@ -14,6 +16,12 @@ from hostundo.undo.kind import Description, Kind
 from hostundo.undo.programs import find_program
 from hostundo.undo.resource import Report, Stage, State, Step
 
+if TYPE_CHECKING:
+    from hostundo.undo.plan import Plan
+    from hostundo.undo.preflight import Check, Finding
+
+DRIVER = r"(a?kmod-)?nvidia-(driver|open|dkms|kernel|headless)|a?kmod-nvidia|cuda-drivers"
+_KERNEL = r"linux-(image|generic|aws|azure|gcp|oracle)|kernel(-core|-uek|-rt)?(-\d|$)"
 _NOT_SOURCES = ("/etc/apt/apt.conf.d/", "/etc/apt/preferences")
 
 
@@ -80,6 +88,15 @@ class Package(Kind):
         files = (self.host.kind(step.key.kind).file(step.id) or "" for step in written)
         return any(f.startswith(PACKAGE_SETTINGS) and not f.startswith(_NOT_SOURCES) for f in files)
 
+    def checks(self) -> Iterable[Check]:
+        from hostundo.undo.preflight import WARNING, Check, reboot_needed
+
+        def reboots(plan: Plan) -> Iterator[Finding]:
+            for step in arriving(plan, f"{_KERNEL}|{DRIVER}"):
+                yield reboot_needed(step.key, "a new kernel or driver takes over only at boot")
+
+        return [Check("reboot", reboots, WARNING)]
+
     def rescue(self, step: Step) -> str | None:
         return None
 
@@ -101,3 +118,7 @@ class Package(Kind):
 
     def owns(self, step: Step, difference: Report) -> bool:
         return False
+
+
+def arriving(plan: Plan, pattern: str) -> list[Step]:
+    return [step for step in plan.wanted("package") if step.differs and re.match(pattern, step.id)]

@@ -36,9 +36,8 @@ class Cleanup:
         self.host, self.claims = host, claims
         self.levels = LEVELS[: LEVELS.index(level) + 1]
         self.trees = Trees(host, claims)
-        self.hook_warnings: list[Report] = []
-        self.dry = False
-        self.give_up = False  # on hooks that fail
+        self.dry = bool(host.request.get("dry"))
+        self.give_up = bool(host.request.get("forget"))  # on hooks that fail
         self.unfinished: str | None = None  # the level that could not be verified
 
     def review(self) -> None:
@@ -134,7 +133,7 @@ class Cleanup:
         except _Unfinished:
             pass
         finally:
-            self.hook_warnings += warnings
+            self.host.warnings += warnings
 
     def after_files(self) -> None:
         """The part of a reset that waits until hostundo's own files and units are as they were."""

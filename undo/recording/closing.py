@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import json
 import re
-import time
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
@@ -13,7 +12,7 @@ from hostundo.undo import install, rescue
 from hostundo.undo.files.reading import file_chunks
 from hostundo.undo.host import Host
 from hostundo.undo.kinds.edit import Edit
-from hostundo.undo.ledger import Ledger, entry_record
+from hostundo.undo.ledger import Ledger, begin_record, entry_record
 from hostundo.undo.log import Record
 from hostundo.undo.programs import decode
 from hostundo.undo.recording import manifest as on_disk
@@ -67,10 +66,8 @@ def _rescue_live_state(altered: list[Altered]) -> list[Report]:
 class _Run:
     def __init__(self, host: Host, manifest: State, name: str, late: bool) -> None:
         self.host, self.manifest, self.name, self.late = host, manifest, name, late
-        ledger = host.ledger
-        self.entries = dict(ledger.entries)
-        runs = [ledger.last_run.get("run", 0), *(e.last_run for e in ledger.entries.values())]
-        self.number: int = max(runs) + 1
+        self.entries = dict(host.ledger.entries)
+        self.number = host.ledger.next_run
 
     def log(self, findings: Findings, about: Record) -> int:
         host, altered = self.host, findings.altered
@@ -79,9 +76,7 @@ class _Run:
             host.contents.save(before["content"], on_disk.chunks(self.manifest, before))
         # These come before the run begins, so that a rollback of it goes back to them.
         records = [record for one in files for record in self._adopt_edited(one)]
-        now = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime())
-        begin = {"type": "begin", "action": "record", "time": now, "boot": host.boot}
-        records.append({**begin, "name": self.name, **about})
+        records.append({**begin_record("record", host.boot), "name": self.name, **about})
         records.append(self._recording(findings, files))
         records += [entry_record("change", one.key, self._entry(one)) for one in altered]
         records.append({"type": "end", "outcome": "done"})
