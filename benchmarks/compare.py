@@ -18,6 +18,8 @@ from tests.support.stock import differences, observe
 TOOLS = Path(__file__).with_name("tools")
 PHASES = ("first apply", "unchanged re-run", "reset")
 PEERS = ("stock pyinfra", "Ansible with Mitogen", "Ansible with pipelining")
+RUN_ONCE = ("Ansible with pipelining",)  # it takes minutes, and is never near the faster peer
+ONE_AT_A_TIME = ("hostundo in pytest",)
 
 
 def hostundo(sandbox, names):
@@ -28,6 +30,18 @@ def hostundo(sandbox, names):
 def operations(sandbox, names):
     apply = ["pyinfra", "-y", names, TOOLS / "hostundo_operations.py"]
     return apply, ["pyinfra", "-y", names, "hostundo.deploy.reset"]
+
+
+def deploy(sandbox, names):
+    apply = ["pyinfra", "-y", names, "hostundo.deploy.prepare", "spec=spec.yaml"]
+    return apply, operations(sandbox, names)[1]
+
+
+def plugin(sandbox, names):
+    hosts = ",".join(f"paramiko://{name}" for name in names.split(","))
+    command = ["pytest", "-c/dev/null", "-pno:cacheprovider", f"--ssh-config={sandbox.ssh_config}"]
+    tests = (f"{TOOLS}/test_job.py::test_{name}" for name in ("apply", "reset"))
+    return [[*command, "--rootdir", TOOLS, f"--hosts={hosts}", test] for test in tests]
 
 
 def pyinfra(sandbox, names):
@@ -57,7 +71,9 @@ def script(sandbox, names):
 
 COMMANDS = {
     "hostundo": hostundo,
+    "hostundo deploy": deploy,
     "hostundo operations": operations,
+    "hostundo in pytest": plugin,
     "stock pyinfra": pyinfra,
     "Ansible with Mitogen": mitogen,
     "Ansible with pipelining": ansible,
@@ -73,43 +89,58 @@ def timed(sandbox, command, folder):
 
 
 def measure(sandbox, tool, host_count, folder):
-    """Seconds for each phase on fresh hosts, and what the reset left behind on one of them."""
+    """For each phase on fresh hosts, its seconds and a host's processor seconds; and what the
+    reset left behind on one of them."""
     hosts = sandbox.containers(host_count, lived_in=True)
     original = observe(hosts[0])
     apply, reset = COMMANDS[tool](sandbox, ",".join(host.name for host in hosts))
-    seconds = [timed(sandbox, apply, folder) for _ in range(2)]
-    for host in hosts:
-        host.run(job.DONE)
-    seconds.append(timed(sandbox, reset, folder))
+    seconds, work = [], []
+    for command in (apply, apply, reset):
+        for host in hosts if command is reset else ():
+            host.run(job.DONE)
+        before = statistics.mean(host.processor_seconds() for host in hosts)
+        seconds.append(timed(sandbox, command, folder))
+        work.append(statistics.mean(host.processor_seconds() for host in hosts) - before)
     left = differences(original, observe(hosts[0]))
     for host in hosts:
         host.discard()
-    return seconds, left
+    return seconds, work, left
 
 
 def compare(tools, host_count, round_trip, runs):
-    seconds, left = {tool: [] for tool in tools}, {}
+    measured = {tool: [] for tool in tools if host_count == 1 or tool not in ONE_AT_A_TIME}
     with Sandbox(round_trip_ms=round_trip, on_disk=True) as sandbox:
         folder = Path(tempfile.mkdtemp(dir=sandbox.home))
         (folder / "spec.yaml").write_text(json.dumps(job.spec()))
         (folder / "variables.json").write_text(json.dumps(job.variables()))
-        for _ in range(runs):
-            for tool in tools:
-                measured, left[tool] = measure(sandbox, tool, host_count, folder)
-                seconds[tool].append(measured)
-    medians = {tool: [*map(statistics.median, zip(*seconds[tool], strict=True))] for tool in tools}
-    return {"hosts": host_count, "round_trip_ms": round_trip, "seconds": medians, "left": left}
+        for run in range(runs):
+            for tool in (tool for tool in measured if not (run and tool in RUN_ONCE)):
+                measured[tool].append(measure(sandbox, tool, host_count, folder))
+    result = {"hosts": host_count, "round_trip_ms": round_trip}
+    result.update(seconds={}, work={}, left={})
+    for tool, rows in measured.items():
+        seconds, work, left = zip(*rows, strict=True)
+        result["seconds"][tool], result["work"][tool] = medians(seconds), medians(work)
+        result["left"][tool] = max(left, key=len)
+    return result
+
+
+def medians(rows):
+    return [statistics.median(column) for column in zip(*rows, strict=True)]
 
 
 def show(result):
     print(f"\n{result['hosts']} host(s), {result['round_trip_ms']} ms: {' / '.join(PHASES)}")
     seconds = result["seconds"]
-    for tool, row in seconds.items():
-        times = " / ".join(f"{value:5.2f}" for value in row)
-        print(f"  {tool:26}{times} s   {len(result['left'][tool])} lines differ after its reset")
-    for ours, peers in (("hostundo", PEERS), ("hostundo operations", PEERS[:1])):
-        rows = [seconds[peer] for peer in peers if peer in seconds]
-        if ours in seconds and rows:
+    for tool in seconds:
+        times, work = (
+            " / ".join(f"{n:5.2f}" for n in result[f][tool]) for f in ("seconds", "work")
+        )
+        left = len(result["left"][tool])
+        print(f"  {tool:26}{times} s, on a host {work} s; {left} lines differ after its reset")
+    for ours in (tool for tool in seconds if tool.startswith("hostundo")):
+        peers = PEERS[:1] if ours == "hostundo operations" else PEERS
+        if rows := [seconds[peer] for peer in peers if peer in seconds]:
             leads = (min(theirs) / mine for mine, *theirs in zip(seconds[ours], *rows, strict=True))
             print(f"  lead of {ours:21}{' / '.join(f'{lead:.1f}x' for lead in leads)}")
     sys.stdout.flush()

@@ -17,8 +17,8 @@ PATHS = [real_node.DATA]
 
 
 def count(before: Observation, after: Observation, title: str) -> str:
-    """Lines that are new or changed. A file counts once, and ours never count against kubeadm."""
-    ours = "|hostundo" if title.startswith("kubeadm") else ""
+    """Lines that are new or changed. A file counts once, and a rescued copy does not count."""
+    ours = "|hostundo" if title.startswith("kubeadm") else "|hostundo-rescued"
     lines = differences(before, after, ignore=f"^(contents|xattrs):{ours}")
     sections = Counter(line.partition(":")[0] for line in lines if line.split()[1] == "+")
     detail = ", ".join(f"{number} {section}" for section, number in sections.most_common())

@@ -7,7 +7,7 @@ import tempfile
 from pathlib import Path
 
 from benchmarks import job, snapshot
-from benchmarks.compare import timed
+from benchmarks.compare import medians, timed
 from hostundo.inventories.sandbox import Sandbox
 from tests.support.direct import Direct
 
@@ -56,7 +56,7 @@ def through_ssh(sandbox, spec, setup="true", earlier=None):
     ]
     for _ in range(RUNS):
         rows.append([timed(sandbox, command, folder) for command in (apply, apply, reset)])
-    seconds = " / ".join(f"{statistics.median(column):.2f}" for column in zip(*rows, strict=True))
+    seconds = " / ".join(f"{median:.2f}" for median in medians(rows))
     megabytes = engine_peak(host, spec)
     host.discard()
     return f"{seconds} s, engine {megabytes:.0f} MB"
@@ -89,6 +89,9 @@ def on_host(sandbox):
             rows = [host.run(f"{PEAK} hostundo {command}").stdout.split() for _ in range(9)]
             seconds, megabytes = (statistics.median(map(float, c)) for c in zip(*rows, strict=True))
             say(f"hostundo {command}{label}", f"{seconds * 1000:.0f} ms, {megabytes:.0f} MB")
+    before = host.processor_seconds()
+    host.run("for _ in 1 2 3 4 5 6 7 8 9 10; do systemctl daemon-reload; done")
+    say("daemon-reload, in processor time", f"{(host.processor_seconds() - before) * 100:.0f} ms")
     seconds = statistics.median(timed(sandbox, ["hostundo", "--help"], "/") for _ in range(9))
     say("hostundo --help, on the controller", f"{seconds * 1000:.0f} ms")
     host.discard()

@@ -35,6 +35,10 @@ class Cgroup:
             return [int(pid) for pid in (self.path / "cgroup.procs").read_text().split()]
         return []
 
+    def processor_seconds(self) -> float:
+        usage = dict(line.split() for line in (self.path / "cpu.stat").read_text().splitlines())
+        return int(usage["usage_usec"]) / 1e6
+
     def freeze(self) -> None:
         (self.path / "cgroup.freeze").write_text("1")
         self._wait_for("frozen 1")

@@ -69,6 +69,10 @@ class Host(ABC):
         """What the host has printed since it was last started."""
         return (self._files / "console").read_text(errors="replace")
 
+    def processor_seconds(self) -> float:
+        """What the host has used since it was last started."""
+        return self._cgroup.processor_seconds()
+
     @property
     def running(self) -> bool:
         return self._process is not None and self._process.poll() is None
