@@ -4,11 +4,12 @@ import logging
 import os
 import sys
 import threading
+from contextlib import suppress
 from getpass import getpass
 from typing import Any
 
 import gevent
-from paramiko import SSHException
+from paramiko import SSHException, Transport
 from pyinfra.api import Config, Host, State
 from pyinfra.api.exceptions import PyinfraError
 from pyinfra.connectors import util
@@ -16,12 +17,13 @@ from pyinfra.connectors.ssh import SSHConnector
 from pyinfra.connectors.ssh_util import get_private_key
 from pyinfra.connectors.sshuserclient import client
 
-from hostundo.deploy.known_hosts import aliases, known_hosts
+from hostundo.deploy.known_hosts import aliases, known_hosts, unless_revoked
 from hostundo.facts import ssh
 from hostundo.inventories.reader import read_inventory, select
 from hostundo.undo.command.parser import SUDO_PASSWORD_VARIABLE, Arguments
 from hostundo.undo.errors import HostundoError
 
+_SYSTEM_CONFIG = "/etc/ssh/ssh_config"
 _SPELLINGS = {"true": "yes", "false": "no"}
 _stock_jump_host: Any = client.SSHClient.derive_shorthand
 
@@ -70,6 +72,9 @@ def _obey_key_checking(connector: SSHConnector) -> None:
     settings = ssh.settings(connector)
     if "hostkeyalias" in settings:
         aliases[ssh.known_as(connector)] = settings["hostkeyalias"]
+    if "stricthostkeychecking" not in settings:
+        with suppress(OSError, SSHException, ImportError):  # paramiko knows less of Match than ssh
+            settings = ssh.settings(connector, _SYSTEM_CONFIG)
     own = settings.get("stricthostkeychecking", "").lower()
     if own and connector.host.data.get("ssh_strict_host_key_checking") is None:
         connector.data["ssh_strict_host_key_checking"] = _SPELLINGS.get(own, own)
@@ -84,6 +89,7 @@ def _tame_pyinfra() -> None:
     util.SUDO_PASSWORD_REQUIRED_LINES = ()  # type: ignore[assignment]
     client.AskPolicy = client.StrictPolicy  # type: ignore[assignment,misc]
     client.get_host_keys = known_hosts
+    Transport.get_remote_server_key = unless_revoked  # type: ignore[method-assign,assignment]
     client.SSHClient.derive_shorthand = staticmethod(_jump_host)  # type: ignore[method-assign]
 
 

@@ -4,12 +4,16 @@ from contextlib import suppress
 from fnmatch import fnmatchcase
 from functools import cache
 
-from paramiko import HostKeys, SSHException
+from paramiko import HostKeys, PKey, SSHException, Transport
 from paramiko.hostkeys import HostKeyEntry, InvalidHostKey
+
+from hostundo.facts.ssh import RevokedKey
 
 SYSTEM_FILE = "/etc/ssh/ssh_known_hosts"
 
 aliases: dict[str, str] = {}  # HostKeyAlias, by the name that paramiko looks up
+revoked: set[str] = set()  # in base 64, whichever host they are listed for
+_stock_server_key = Transport.get_remote_server_key
 
 
 class KnownHosts(HostKeys):
@@ -18,7 +22,9 @@ class KnownHosts(HostKeys):
         with open(file, encoding="utf-8", errors="replace") as lines:
             for line in map(str.strip, lines):
                 with suppress(InvalidHostKey, SSHException, ValueError):
-                    if entry := not line.startswith(("#", "@")) and HostKeyEntry.from_line(line):
+                    if line.startswith("@revoked"):
+                        revoked.update(line.split()[3:4])
+                    elif entry := not line.startswith(("#", "@")) and HostKeyEntry.from_line(line):
                         self._entries.append(entry)  # type: ignore[attr-defined]
 
     def _hostname_matches(self, hostname: str, entry: HostKeyEntry) -> bool:
@@ -39,3 +45,11 @@ def known_hosts(files: tuple[str, ...]) -> KnownHosts:
         with suppress(FileNotFoundError):
             keys.read(file)
     return keys
+
+
+def unless_revoked(transport: Transport) -> PKey:
+    """The host's key, which paramiko asks for before it logs in."""
+    key = _stock_server_key(transport)
+    if key.get_base64() in revoked:
+        raise RevokedKey
+    return key

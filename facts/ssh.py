@@ -33,10 +33,14 @@ _PROBES = 4  # in each stretch of silence
 logging.getLogger("paramiko").addHandler(logging.NullHandler())
 
 
-def settings(connector: SSHConnector) -> Mapping[str, Any]:
-    """What the user's ssh config says of this host."""
+class RevokedKey(SSHException):
+    pass
+
+
+def settings(connector: SSHConnector, file: str | None = None) -> Mapping[str, Any]:
+    """What the user's ssh config, or another, says of this host."""
     name = connector.data["ssh_hostname"] or connector.host.name
-    config = get_ssh_config(connector.data["ssh_config_file"])
+    config = get_ssh_config(file or connector.data["ssh_config_file"])
     return cast(Mapping[str, Any], config.lookup(name)) if config else {"hostname": name}
 
 
@@ -132,6 +136,12 @@ def _explain(error: BaseException) -> HostundoError:
             f"the host key of {error.hostname} is not the one in known_hosts",
             code="host-key-changed",
             fix="find out why; if the change is right, remove the old key with ssh-keygen -R",
+        )
+    if isinstance(error, RevokedKey):
+        return HostundoError(
+            "its host key, or its jump host's, is marked @revoked in known_hosts",
+            code="host-key-revoked",
+            fix="find out who is using that key, and give the host a new one",
         )
     if str(error).startswith("StrictPolicy: "):
         return HostundoError(
