@@ -80,8 +80,6 @@ class Fleet:
     ) -> Reports:
         def change(engine: PyinfraEngine, request: Request, payload: Payload | None) -> Report:
             plan = plans[engine.host.name]
-            if warming := self._warming.pop(engine.host.name, None):
-                warming.join()
             if as_planned:
                 request = {**request, "approved": plan["fingerprints"]}
             return carry_out(engine, request, payload, plan.get("missing", ()))
@@ -126,12 +124,16 @@ class Fleet:
         outcome, deadline = "unreachable", self._arguments.deadline
         try:
             with gevent.Timeout(deadline):
+                if name in self._warming:
+                    self._warming[name].join()
                 engine.connect()
                 outcome = "failed"
                 whole, payload = self._spec.fill(request, engine) if self._spec else (request, None)
                 outcome = "failed" if send == self._look else "unknown"
                 report = send(engine, whole, payload)
         except gevent.Timeout:
+            if name in self._warming:
+                self._warming[name].kill()
             engine.hang_up()
             late = f"it had not finished at the deadline, after {deadline:g} s"
             report = wire.lost(request, late)

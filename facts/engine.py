@@ -1,4 +1,4 @@
-"""A host's engine as the controller sees it: one remote command for a whole request."""
+"""A host's engine as the controller sees it: one exchange for a whole request."""
 
 import re
 from collections.abc import Callable, Collection, Iterator, Mapping
@@ -72,17 +72,18 @@ class Engine:
         """Its plan, or a bare "planned" where the host's lack or having of an engine tells that."""
         planned: Report = {"action": request["action"], "outcome": "planned"}
         dry, payload = {**request, "dry": True}, payload or Payload()
+        lines = self._lines(dry, payload, ())
         if request["action"] == "apply":
-            answer = self._ask(dry, self._lines(dry, payload, ()))
-            if isinstance(answer, dict) and not _wants_more(answer):
-                return answer
-            return planned if answer == 0 else self.call(dry, payload)
-        if request["action"] == "reset" and not request.get("name"):
-            answer = self._ask(dry, lambda running: iter([wire.PROBE]))
-            self.lacks_engine = answer == 0
-            if answer:
-                return answer if isinstance(answer, dict) else planned
-        return self.call(dry, payload)
+            answer = self._ask(dry, lines)
+            certain = answer == 0  # it was never prepared
+        elif request["action"] == "reset" and not request.get("name"):
+            answer = self._ask(dry, lambda running: lines(True) if running else iter([wire.PROBE]))
+            certain, self.lacks_engine = answer != 0, answer == 0
+        else:
+            return self.call(dry, payload)
+        if isinstance(answer, int):
+            return planned if certain else self.call(dry, payload)
+        return self.call(dry, payload) if _wants_more(answer) else answer
 
     def call(
         self, request: Request, payload: Payload | None = None, asked_for: Collection[str] = ()
@@ -90,7 +91,7 @@ class Engine:
         """The host's report. It never raises for a host's failure: the report tells of it.
 
         If the host lacks the engine, or contents that it needs, they are sent with the request
-        again. Passing a plan's `missing` as `asked_for` saves that second command.
+        again. Passing a plan's `missing` as `asked_for` saves that second exchange.
         """
         payload, sent = payload or Payload(), set(asked_for)
         dry = bool(request.get("dry"))

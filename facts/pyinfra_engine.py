@@ -33,14 +33,17 @@ _ENGINE = StringCommand(wire.COMMAND)
 class _Input(list[str]):
     """pyinfra streams only a list. This one makes its items as they are read, and can be reread."""
 
-    def __init__(self, lines: Lines) -> None:
+    def __init__(self, lines: RequestLines) -> None:
         super().__init__(["(the request)"])
         self._lines = lines
         self.begun = False
 
-    def __iter__(self) -> Iterator[str]:
+    def lines(self, running: bool) -> Iterator[str]:
         self.begun = True
-        return self._lines()
+        return self._lines(running)
+
+    def __iter__(self) -> Iterator[str]:
+        return self.lines(False)
 
 
 class PyinfraEngine(Engine):
@@ -117,7 +120,7 @@ class PyinfraEngine(Engine):
             ssh.close(connector)
 
     def run(self, command: str, lines: Lines) -> tuple[str, str]:
-        feed = _Input(lines)
+        feed = _Input(lambda running: lines())
         return self._persevere(lambda: self._run(command, feed), feed)
 
     def exchange(self, lines: RequestLines) -> tuple[str, str]:
@@ -126,16 +129,14 @@ class PyinfraEngine(Engine):
             return super().exchange(lines)
         host, arguments = self.host, cast(ConnectorArguments, self._connector_arguments())
         late = gevent.Timeout(arguments.pop("_timeout", None), TimeoutError)
-        feed = _Input(lambda: lines(session.has_engine))
-        session: Session
+        feed = _Input(lines)
 
         def execute() -> tuple[int, CommandOutput]:
-            nonlocal session
             command = make_unix_command_for_host(host.state, host, _ENGINE, **arguments)
             if host.state.print_input:
                 echo(f"{host.print_prefix}>>> {command}", err=True)
-            session = Session.on(ssh.transports(connector)[0], command.get_raw_value())
-            return session.exchange(feed)
+            session = Session.of(ssh.transports(connector)[0])
+            return session.exchange(command.get_raw_value(), feed.lines)
 
         with _translated(), late:
             return self._persevere(

@@ -15,6 +15,7 @@ from hostundo.undo.resource import Report
 
 _TOO_OLD = 86
 _NO_PYTHON = "hostundo-no-python"
+_STARTED = "hostundo-started"
 _PYTHONS = " ".join(["python3", *(f"python3.{minor}" for minor in range(15, 8, -1))])
 NO_ENGINE = "hostundo-no-engine"
 PROBE = f"#\n{END_MARK}\n"  # no engine has that heading, so the stub tells of the one that is there
@@ -22,7 +23,7 @@ PROBE = f"#\n{END_MARK}\n"  # no engine has that heading, so the stub tells of t
 _STUB = f"""\
 import sys
 sys.version_info<(3,9)and sys.exit({_TOO_OLD})
-i=sys.stdin.buffer
+i=sys.stdin.buffer;print("{_STARTED}",flush=True)
 for h in i:
  c=b""
  try:t,c=(open("{places.ENGINE}","rb").read(),c)if h[:1]==b"#"else[i.read(int(n))for n in h.split()]
@@ -74,7 +75,8 @@ def read_report(request: Request, output: str, errors: str) -> Report:
             ),
         )
     said = "\n".join(errors.strip().splitlines()[-12:])
-    if said.startswith(("sudo", "Sorry")) or "sudo" in said.rpartition("\n")[2]:
+    by_sudo = said.startswith(("sudo", "Sorry")) or "sudo" in said.rpartition("\n")[2]
+    if by_sudo and _STARTED not in output:  # or it only warned
         fix = "check the user's sudo rights on the host with: sudo -l"
         return failed(request, HostundoError(f"sudo refused: {said}", code="not-root", fix=fix))
     return lost(request, said or "the connection closed")

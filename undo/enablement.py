@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 from collections.abc import Collection, Mapping
-from contextlib import suppress
 from typing import NamedTuple
 
 from hostundo.undo import disk
@@ -43,8 +42,7 @@ def set_links(present: Mapping[str, str], wanted: Mapping[str, str], kept: Colle
         disk.remove(f"{UNIT_FOLDER}/{place}")
         folder = os.path.dirname(place)
         if folder and folder not in kept:
-            with suppress(OSError):
-                os.rmdir(f"{UNIT_FOLDER}/{folder}")
+            disk.remove_if_empty(f"{UNIT_FOLDER}/{folder}")
     for place in (place for place in wanted if present.get(place) != wanted[place]):
         os.makedirs(os.path.dirname(f"{UNIT_FOLDER}/{place}"), 0o755, exist_ok=True)
         os.symlink(wanted[place], f"{UNIT_FOLDER}/{place}")

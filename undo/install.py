@@ -198,8 +198,7 @@ def uninstall() -> None:
         os.unlink(places.LAUNCHER)
         disk.sync([os.path.dirname(places.LAUNCHER)])
         if launcher.endswith(_MADE_FOLDER):
-            with suppress(OSError):
-                os.rmdir(os.path.dirname(places.LAUNCHER))
+            disk.remove_if_empty(os.path.dirname(places.LAUNCHER))
 
 
 def is_present() -> bool:

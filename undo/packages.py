@@ -7,6 +7,7 @@ import re
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from functools import cache
+from hashlib import md5, sha256
 
 from hostundo.undo.programs import decode, find_program, run
 
@@ -125,15 +126,23 @@ def _ends_in_any(listing: str, names: set[str]) -> bool:
     return not names.isdisjoint(listing.replace("\n", "/").split("/"))
 
 
-def is_as_shipped(path: str, package: str) -> bool:
-    """Whether a package's file has the content that the installed version came with."""
+def is_as_shipped(path: str, package: str, content: Iterable[bytes]) -> bool:
+    """Whether the installed package has this very content on record for that path."""
     if manager() == "dpkg":
-        verify = ["dpkg", "--verify", "--verify-format=rpm", "--", package]
+        stem = next(stem for name, stem, _ in _dpkg_rows() if name == package)
+        conffiles = run(["dpkg-query", "--show", "--showformat", "${Conffiles}", stem]).output
+        listed = re.findall(r"(?m)^ (/.*) (\w+)$", conffiles)
+        sums = re.findall(r"(?m)^(\w+)  (.*)$", _info(stem, "md5sums"))
+        listed += [(f"/{file}", checksum) for checksum, file in sums]
     else:
-        verify = ["rpm", "--verify", "--noscripts", "--nodeps", "--", package]
-    verified, real = run(verify, check=False), _real_names()
-    changed = re.findall(r"(?m)^..[5?].* (/.*)$", verified.output)
-    return not verified.errors and real(path) not in map(real, changed)
+        query = ["rpm", "--query", "--queryformat", "[%{FILENAMES} %{FILEDIGESTS}\n]", package]
+        listed = re.findall(r"(?m)^(/.*) (\w+)$", run(query).output)
+    totals, real = (md5(usedforsecurity=False), sha256()), _real_names()
+    for chunk in content:
+        for total in totals:
+            total.update(chunk)
+    found = {total.hexdigest() for total in totals}
+    return any(checksum in found and real(file) == real(path) for file, checksum in listed)
 
 
 def _dpkg_rows(*fields: str) -> Iterator[tuple[str, str, list[str]]]:

@@ -94,6 +94,7 @@ def serve(engine: bytes) -> None:
     while True:
         outlive_the_terminal()
         _answer(Host(engine))
+        signal.signal(signal.SIGTERM, signal.SIG_DFL)  # a recording takes it over
         if not sys.stdin.buffer.readline():
             os._exit(0)  # tidying up the interpreter would only keep the controller waiting
 
@@ -110,7 +111,8 @@ def _answer(host: Host) -> None:
             problem = failure(error)
     else:
         sys.exit("the request was cut short, so nothing was done")
-    report = problem or handle(json.loads(asked), host)
+    request = json.loads(asked)
+    report = {"action": request["action"], **problem} if problem else handle(request, host)
     host.contents.close()
     with suppress(OSError):
         # In short lines, since paramiko reads a long one in quadratic time.

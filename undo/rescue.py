@@ -14,22 +14,22 @@ COPY_TIMEOUT = 600
 
 
 @cache
-def _folder() -> str:
+def _folder(root: str) -> str:
     """A new folder for this request, so that nothing rescued before is ever replaced."""
     from tempfile import mkdtemp
 
-    os.makedirs(places.RESCUED, 0o700, exist_ok=True)
-    os.chmod(places.RESCUED, 0o700)
-    return mkdtemp(prefix=time.strftime("%Y%m%dT%H%M%SZ-", time.gmtime()), dir=places.RESCUED)
+    os.makedirs(root, 0o700, exist_ok=True)
+    os.chmod(root, 0o700)
+    return mkdtemp(prefix=time.strftime("%Y%m%dT%H%M%SZ-", time.gmtime()), dir=root)
 
 
 def start_afresh() -> None:
     _folder.cache_clear()
 
 
-def place_for(name: str) -> str:
+def place_for(name: str, root: str = places.RESCUED) -> str:
     parts = [part[:60] for part in name.split("/") if part not in ("", ".", "..")]
-    path = _folder()
+    path = _folder(root)
     for part in parts:
         os.makedirs(path, 0o700, exist_ok=True)
         path = f"{path}/{part}"

@@ -1,6 +1,7 @@
 """Our operations and facts under the stock pyinfra command."""
 
 import json
+import re
 import subprocess
 import sys
 
@@ -73,6 +74,25 @@ files(paths={"/etc/d": {"content": "d"}})
     count_commands(bare)
     assert "No changes" in pyinfra([bare], "-y", deploy=deploy)
     assert commands(bare) == 3
+
+
+def test_requests_to_one_host_at_once_take_turns(pyinfra, bare):
+    deploy = """
+import gevent
+from pyinfra.context import ctx_host
+from hostundo.facts.pyinfra_engine import PyinfraEngine
+this = ctx_host.get()
+def ask(action):
+    return PyinfraEngine(this, arguments={"_sudo": False}).call({"action": action})
+def stock():
+    gevent.sleep(0.05)
+    return this.run_shell_command("true")[0]
+jobs = [gevent.spawn(ask, action) for action in ("snapshot", "log", "status")]
+assert gevent.spawn(stock).get()
+print("answers:", *(job.get()["action"] + " " + job.get()["outcome"] for job in jobs))
+"""
+    output = pyinfra([bare], "-y", deploy=deploy)
+    assert re.search(r"answers: snapshot (done|unchanged) log unchanged status unchanged", output)
 
 
 def test_sudo_password_facts_and_secrets(pyinfra, bare, tmp_path):

@@ -61,7 +61,7 @@ class Traced:
     def __init__(self, host, request, payload):
         self.host, self.request = host, request
         self.file = f"/dev/shm/request-{id(self)}"
-        python = host.run(wire.COMMAND, stdin=wire.PROBE).stdout.split()[2]
+        python = host.run(wire.COMMAND, stdin=wire.PROBE).stdout.split()[-2]
         lines = wire.request_lines(request, payload, ["pyroute2"], python=python)
         host.write(self.file, "".join(lines))
         wrapper = '#!/bin/sh\nexec strace -o /dev/shm/trace $TRACING /usr/bin/python3 "$@"\n'

@@ -69,6 +69,7 @@ def install_package(host, name, version, *files):
         for file in {" ".join(files)}; do echo {version} > etc/$file; done
         printf '%s\\n' 'Package: {name}' 'Version: {version}' 'Architecture: all' 'Maintainer: x' \
             'Description: x' > DEBIAN/control
+        md5sum etc/* > DEBIAN/md5sums
         dpkg-deb -Znone -b . /root/p.deb; dpkg -i /root/p.deb
     """)
 
@@ -76,14 +77,14 @@ def install_package(host, name, version, *files):
 def test_only_what_a_package_has_since_taken_or_upgraded_stays(bare):
     install_package(bare, "growing", 1, "upgraded", "edited")
     install_package(bare, "still", 1, "deleted")
-    bare.run("rm /etc/deleted")
+    bare.run("rm /etc/deleted; echo custom > /etc/upgraded")
     names = ("taken", "upgraded", "edited", "deleted")
     Direct(bare).apply(json.dumps({"files": {f"/etc/{n}": {"content": "ours"} for n in names}}))
     install_package(bare, "growing", 2, "upgraded", "edited", "taken")
     bare.run("echo theirs > /etc/edited")
     report = reset(bare)
     assert bare.run("cd /etc; cat taken upgraded edited; ! ls deleted").stdout == "2\n2\n1\n"
-    assert rescued(bare, report) == {"/etc/edited": "theirs\n"}
+    assert rescued(bare, report) == {"/etc/edited": "theirs\n", "/etc/upgraded": "custom\n"}
     assert ["growing" in note["message"] for note in report["notes"]] == [True, True]
 
 

@@ -13,6 +13,7 @@ from hostundo.undo.files.folders import ancestors, follow_links
 from hostundo.undo.files.kind import CHANGE_OVER, PACKAGE_SETTINGS, FileKind
 from hostundo.undo.files.reading import ABSENT, file_chunks, read_path, same_path, still_as_read
 from hostundo.undo.files.writing import Write, is_temporary
+from hostundo.undo.host import Host
 from hostundo.undo.kind import Description
 from hostundo.undo.resource import Key, Stage, State, Step
 
@@ -24,6 +25,10 @@ class Path(FileKind):
 
     With `only_link`, it is made absent only if it is a link to that.
     """
+
+    def __init__(self, host: Host) -> None:
+        super().__init__(host)
+        self._superseded: dict[Step, str] = {}  # the content that is rescued instead of restored
 
     def identify(self, name: str) -> str:
         """With a slash at its end, it is the folder that the name leads to."""
@@ -147,11 +152,15 @@ class Path(FileKind):
 
         owners = packages.owners(step.id for step in candidates)
         newer = baseline.packages_changed() if owners else set()
-        for step in candidates:
-            package = owners.get(step.id, "")
-            if package in newer and (step in made or packages.is_as_shipped(step.id, package)):
+        for step in (step for step in candidates if owners.get(step.id) in newer):
+            package = owners[step.id]
+            if step in made:
                 step.leave(f"it now belongs to the package {package}, so it stays")
                 step.differs = False
+            elif packages.is_as_shipped(step.id, package, file_chunks(step.id)):
+                step.notes.append(f"an upgrade of {package} has replaced it, so that version stays")
+                self._superseded[step] = step.target["content"]
+                step.target, step.differs, step.affected = step.found, False, True
 
     def save(self, step: Step) -> None:
         if step.found["type"] == "file":
@@ -188,6 +197,9 @@ class Path(FileKind):
     def writes(self, steps: Sequence[Step]) -> Iterator[Write]:
         for step in steps:
             with step.trying():
+                if content := self._superseded.get(step):
+                    original = self.host.contents.chunks(content)
+                    step.rescued.append(rescue.keep_chunks(step.id, original))
                 for path in self._emptied(step):
                     inside = self.host.steps.get(Key("path", path))
                     if is_temporary(path):  # from an undo that was killed as it refilled the folder
@@ -226,7 +238,7 @@ class Path(FileKind):
 def _has_other_content(step: Step) -> bool:
     """Whether it is a file that holds neither what we wrote nor what we are to restore."""
     known = (step.entry.left or {}, step.entry.before or {}, step.target)
-    return step.found["type"] == "file" and all(
+    return step.found["type"] == step.target["type"] == "file" and all(
         state.get("content") != step.found["content"] for state in known
     )
 

@@ -6,7 +6,6 @@ import errno
 import os
 import struct
 from collections.abc import Callable
-from functools import lru_cache
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
@@ -22,6 +21,8 @@ _REQUEST, _MORE, _ACK, _INTERRUPTED, _DUMP = 0x1, 0x2, 0x4, 0x10, 0x300
 _ERROR, _DONE = 2, 3
 _HEADER = struct.Struct("IHHII")
 _TRIES = 20
+
+_opened: list[Any] = []
 
 
 def change(host: Host, operation: int, body: bytes, flags: int = 0) -> list[bytes]:
@@ -40,12 +41,14 @@ def dump(
     raise HostundoError("the network kept changing while it was listed", code="unreadable")
 
 
-@lru_cache(maxsize=1)
 def _socket(host: Host) -> Any:
-    # Only under strict checking does the kernel filter a listing.
-    opened = library.pyroute2(host).IPRoute(strict_check=True, ext_ack=True, groups=0)
-    opened.status["nlm_generator"] = False  # nlm_request reads this, and IPRoute does not set it
-    return opened
+    """One for all of the process's requests."""
+    if not _opened:
+        # Only under strict checking does the kernel filter a listing.
+        opened = library.pyroute2(host).IPRoute(strict_check=True, ext_ack=True, groups=0)
+        opened.status["nlm_generator"] = False  # nlm_request reads this; IPRoute does not set it
+        _opened.append(opened)
+    return _opened[0]
 
 
 def _exchange(

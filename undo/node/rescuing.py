@@ -5,7 +5,6 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Iterable
-from functools import cache
 
 from hostundo.undo import disk, rescue
 from hostundo.undo.files.reading import file_chunks, read_path
@@ -49,19 +48,8 @@ def rescue_configuration(step: Step, items: Iterable[Item]) -> None:
         step.notes.append(f"deleted unsaved, since they are over {limit}: {first_few(large, 10)}")
 
 
-@cache
-def _folder() -> str:
-    from tempfile import mkdtemp
-
-    os.makedirs(UNTIL_BOOT, 0o700, exist_ok=True)
-    return mkdtemp(prefix="", dir=UNTIL_BOOT)
-
-
 def _keep_until_boot(path: str, data: bytes) -> str:
-    place = _folder() + path
-    while os.path.lexists(place):
-        place += "+"
-    os.makedirs(os.path.dirname(place), 0o700, exist_ok=True)
+    place = rescue.place_for(path, UNTIL_BOOT)
     with open(place, "xb", opener=disk.open_private) as file:
         file.write(data)
     return place
