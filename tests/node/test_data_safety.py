@@ -221,15 +221,18 @@ def test_what_lies_behind_a_changed_mount_is_not_deleted(host):
     host.run("mountpoint /var/lib/cni/a-b")
 
 
-def test_a_link_to_the_hosts_own_folders_or_content_too_large_to_save_is_a_blocker(host):
+def test_a_link_to_the_hosts_folders_a_dependent_unit_and_too_much_content_are_blockers(host):
     engine = Direct(host)
     host.run("""
         mkdir /var/lib/{containerd,cni}; truncate -s 50G /var/lib/containerd/layers.img
         touch /var/lib/cni/small; ln -s /etc /var/lib/kubelet
+        systemctl start kubelet
+        systemd-run --quiet --unit=needy -p Requisite=kubelet.service sleep 1d
     """)
     blockers = engine.blockers(SPEC)
     assert "leads to /etc" in blockers["reserved-path"]["message"]
-    host.run("rm /var/lib/kubelet")
+    assert "needy.service uses it" in blockers["shared-runtime"]["message"]
+    host.run("rm /var/lib/kubelet; systemctl stop kubelet")
     blocker = blockers["existing-content"]
     assert (blocker["id"], "50 GiB" in blocker["message"]) == ("state /var/lib/containerd", True)
 
