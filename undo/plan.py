@@ -237,9 +237,15 @@ class Plan:
     def wanted(self, kind: str) -> list[Step]:
         return [step for step in self.steps.values() if step.key.kind == kind and step.wanted]
 
-    def watchers_of(self, keys: Iterable[Key]) -> list[Key]:
+    def tied_to(self, keys: Sequence[Key]) -> list[Key]:
+        """The steps that watch the files of these, and those whose files these watch."""
         files = self.files(keys)
-        return [key for key, step in self.steps.items() if _hit(step.watches, files)]
+        watches = [watch for key in keys for watch in self.steps[key].watches]
+        return [
+            key
+            for key, step in (self.steps.items() if keys else ())
+            if _hit(step.watches, files) or (watches and _hit(watches, self.files([key])))
+        ]
 
     def files(self, keys: Iterable[tuple[str, str]]) -> list[str]:
         """The files that these resources are, or are part of."""

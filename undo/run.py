@@ -52,9 +52,9 @@ class Run:
         steps, kept = self.plan.steps, kept or {}
         restored = (key for key in kept if key not in steps or not steps[key].leftovers)
         records = [entry_record("keep", key, kept[key]) for key in restored]
-        # What a step's write also changed is needed again when that step is retried.
+        # What a step's write also changed, or a restart ties to it, is needed when it is retried.
         waiting = {key for step in steps.values() if step.leftovers for key in step.effects}
-        waiting.update(self.plan.watchers_of(key for key in steps if steps[key].leftovers))
+        waiting.update(self.plan.tied_to([key for key in steps if steps[key].leftovers]))
         for key, step in steps.items():
             if step.leftovers or key in kept or (step.undo and key in waiting):
                 continue

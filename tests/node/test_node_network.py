@@ -58,6 +58,8 @@ OTHERS = rf"""
 ip route add throw default table 51822
 ip rule add priority 80 not fwmark 51822 table 51822
 systemd-run --quiet --unit=libpod-{PODMAN} sleep 999
+mkdir -p /var/lib/cni/networks/podman /var/lib/cni/networks/pods; cd /var/lib/cni/networks
+printf '{PODMAN}\r\neth0' > podman/10.88.0.2; printf '{"7a" * 32}\r\neth0' > pods/10.244.0.2
 for tool in iptables-nft iptables-legacy; do
     for chain in CNI-podman CNI-pod CNI-HOSTPORT-DNAT; do $tool -t nat -N $chain; done
     $tool -t nat -A OUTPUT -j CNI-HOSTPORT-DNAT
@@ -79,6 +81,7 @@ def test_only_the_nodes_go_in_both_families_and_unknown_ones_are_reported(lived_
     notes = " ".join(note["message"] for note in hostundo(host, "cleanup wipe --yes")["notes"])
     assert "table 51822 stays" in notes and "containers outside the node" in notes
     host.run("hostundo check && ip link show cni-ours")
+    assert host.run("find /var/lib/cni -type f -printf %P").stdout == "networks/podman/10.88.0.2"
     for tool in ("iptables-nft", "iptables-legacy"):
         nat = host.run(f"{tool} -t nat -S").stdout
         assert "-j CNI-podman\n" in nat and "-A OUTPUT -j CNI-HOSTPORT-DNAT" in nat

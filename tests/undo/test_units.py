@@ -34,17 +34,21 @@ def test_docker_restarts_with_our_settings_and_comes_back_with_its_own(lived_in)
     lived_in.run("! systemctl is-active docker")
 
 
-def test_a_unit_is_restarted_by_the_reset_that_manages_to_restore_its_file(lived_in):
+def test_a_unit_and_its_file_both_wait_for_the_reset_that_manages_both(lived_in):
     engine, original = Direct(lived_in), lived_in.read("/etc/docker/daemon.json")
-    engine.apply("""
-        edits: {/etc/docker/daemon.json: {json: {iptables: false}}}
-        units: {docker.service: {restart_on: [/etc/docker/daemon.json]}}
-    """)
-    lived_in.run("mount --bind -o ro /etc/docker /etc/docker")
-    engine.ask("reset", "leftovers")
-    lived_in.run("umount /etc/docker")
-    engine.ask("reset")
-    assert lived_in.read("/run/docker/loaded.json") == original
+    for obstacle, removal in (
+        ("mount --bind -o ro /etc/docker /etc/docker", "umount /etc/docker"),
+        ("ln -s /bin/false /usr/local/bin/systemctl", "rm /usr/local/bin/systemctl"),
+    ):
+        engine.apply("""
+            edits: {/etc/docker/daemon.json: {json: {iptables: false}}}
+            units: {docker.service: {restart_on: [/etc/docker/daemon.json]}}
+        """)
+        lived_in.run(f"systemctl reset-failed; {obstacle}")
+        engine.ask("reset", "leftovers")
+        lived_in.run(removal)
+        engine.ask("reset")
+        assert lived_in.read("/run/docker/loaded.json") == original, obstacle
 
 
 def test_masks_companions_and_instances_all_come_back(bare):

@@ -6,18 +6,18 @@ import errno
 import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import closing, contextmanager, suppress
+from contextlib import closing, contextmanager
 from typing import Any
 
 from hostundo.undo import library
 from hostundo.undo.errors import HostundoError
 from hostundo.undo.firewall import iptables, live, netlink, proof
 from hostundo.undo.firewall.model import CHAIN, LEGACY, Item, Table, Tables
-from hostundo.undo.kernel import is_dormant, kernel_lines
+from hostundo.undo.kernel import is_dormant
 from hostundo.undo.netlink_attributes import each
 from hostundo.undo.node.claims import Claim, of_sort
 from hostundo.undo.node.named import Named
-from hostundo.undo.node.sparing import spare
+from hostundo.undo.node.sparing import cgroups_outside_pods, spare
 from hostundo.undo.resource import Key, State
 from hostundo.undo.snapshot import iptables_twin
 
@@ -110,7 +110,7 @@ def _cni_chains_of_others(tables: Tables) -> dict[str, str]:
         for target in rule.jumps
         if target.startswith(_CNI) and (named := re.search(r' id: "([^"]{12,})"', _comment(rule)))
     }
-    cgroups = _cgroups_outside_pods() if containers else ""
+    cgroups = cgroups_outside_pods() if containers else ""
     running = {container for container in containers.values() if container in cgroups}
     theirs = {}
     for place, chain in chains.items():
@@ -120,15 +120,6 @@ def _cni_chains_of_others(tables: Tables) -> dict[str, str]:
         elif running and name.startswith(_CNI) and containers.get(place) in (None, *running):
             theirs[place] = f"the {_CNI} chains that containers outside the node use stay"
     return theirs
-
-
-def _cgroups_outside_pods() -> str:
-    """Runtimes name a container's cgroup after it."""
-    found = set()
-    for pid in filter(str.isdigit, os.listdir("/proc")):
-        with suppress(ProcessLookupError):
-            found.update(kernel_lines(f"/proc/{pid}/cgroup"))
-    return "\n".join(cgroup for cgroup in found if "kubepods" not in cgroup)
 
 
 def _comment(rule: Item) -> str:

@@ -19,6 +19,7 @@ from hostundo.undo.node.claims import PATHS, Claim, logged, of_sort
 from hostundo.undo.node.mount_owners import node_mounts, source_of
 from hostundo.undo.node.remover import ANY_TYPE, is_kept, remove, remove_if_empty
 from hostundo.undo.node.rescuing import rescue_changed, rescue_configuration
+from hostundo.undo.node.sparing import CNI_STATE, cni_files_of_others
 from hostundo.undo.node.survey import CLOSED, our_files
 from hostundo.undo.resource import Entry, Key, State, Step
 from hostundo.undo.snapshot import lineage
@@ -152,6 +153,8 @@ class Tree:
         # Wiping what could not be saved still leaves the host its folder, and a link its target.
         if self.root in self.hosts_mounts or claim.record["too_large"]:
             self.kept[self.root] = "directory"
+        if claim.name == CNI_STATE:
+            self.kept.update(dict.fromkeys(cni_files_of_others(self.node_items()), "file"))
 
     def node_items(self, among: Container[str] | None = None) -> Iterator[Item]:
         """What is there, and is not to be kept."""
