@@ -51,6 +51,16 @@ def test_a_unit_and_its_file_both_wait_for_the_reset_that_manages_both(lived_in)
         assert lived_in.read("/run/docker/loaded.json") == original, obstacle
 
 
+def test_a_socket_comes_back_under_a_service_that_runs_without_it(lived_in):
+    lived_in.run("sed -i /^Requires/d /lib/systemd/system/docker.service; systemctl daemon-reload")
+    original, engine = observe(lived_in), Direct(lived_in)
+    engine.apply("units: {docker.socket: {masked: true}}")
+    lived_in.run("systemctl is-active docker.service")
+    steps = engine.ask("reset")["steps"]
+    assert "restarts docker.service" in [step["destructive"] for step in steps]
+    assert_same(original, observe(lived_in))
+
+
 def test_masks_companions_and_instances_all_come_back(bare):
     bare.write("/etc/systemd/system/local.service", INSTALLS, 0o640)
     bare.write("/usr/lib/systemd/system/hidden.service", INSTALLS)

@@ -17,7 +17,7 @@ from hostundo.undo.systemd import Properties, is_running, systemctl
 
 _STOPS_WITH = ("RequiredBy", "BoundBy", "ConsistsOf")
 _STARTS_WITH = ("Requires", "BindsTo", "Wants")
-_PROPERTIES = ("LoadState", "ActiveState", "SubState", "FragmentPath", *_STOPS_WITH, *_STARTS_WITH)
+_PROPERTIES = ("LoadState", "ActiveState", "FragmentPath", "Triggers", *_STOPS_WITH, *_STARTS_WITH)
 
 
 class Unit(Kind):
@@ -79,6 +79,8 @@ class Unit(Kind):
         if step.found["running"] != step.target["running"]:
             relations = _STARTS_WITH if step.target["running"] else _STOPS_WITH
             names += self._carried_along(step.id, relations, running=step.found["running"])
+        if step.target["running"] and not step.found["running"]:
+            names += self._holding_socket(step.id)
         if step.target["enabled"] and not step.found["enabled"] and not step.undo:
             names += re.findall(r"\S+", " ".join(self._settings(step.id, "Also")))
         return [Key("unit", name) for name in names if "%" not in name and "@." not in name]
@@ -95,6 +97,16 @@ class Unit(Kind):
             frontier = [unit for unit in names if is_running(self._seen[unit]) == running]
             carried += frontier
         return carried[1:]
+
+    def _holding_socket(self, name: str) -> list[str]:
+        """systemd starts no socket whose service is running, so that has to pause."""
+        if not name.endswith(".socket"):
+            return []
+        service = self._seen[name].get("Triggers") or f"{name.removesuffix('.socket')}.service"
+        if "@." in service:
+            return []
+        self._show([] if service in self._seen else [service])
+        return [service] if is_running(self._seen[service]) else []
 
     def _planned_file(self, name: str) -> State | None:
         """What this run makes of the unit's file in /etc, if it changes it."""
@@ -192,21 +204,30 @@ class Unit(Kind):
             self.host.reload_needed = True
 
     def _start(self, steps: Sequence[Step]) -> None:
+        self._seen.clear()
         now = self._show([step.id for step in steps])
         running = {step for step in steps if is_running(now[step.id])}
         # A socket or a package may have started one again since the first stage.
-        self._jobs("stop", [s for s in steps if s in running and not s.target["running"]])
+        if revived := [s for s in steps if s in running and not s.target["running"]]:
+            self._jobs("stop", revived)
+            self._show([step.id for step in revived])
         failed = [step.id for step in steps if now[step.id]["ActiveState"] == "failed"]
         if failed:
             systemctl("reset-failed", units=failed, check=False)
         wanted = [step for step in steps if step.target["running"]]
         stale = [s for s in wanted if s in running and s.triggered and s.found["running"]]
         self._jobs("restart", [s for s in stale if now[s.id]["LoadState"] == "loaded"])
-        self._jobs("start", [step for step in wanted if step not in running])
+        starting = [step for step in wanted if step not in running]
+        paused = [service for step in starting for service in self._holding_socket(step.id)]
+        if paused:
+            systemctl("stop", units=paused)
+        self._jobs("start", starting)
+        if paused:
+            systemctl("start", units=paused)
         for step in steps:
             if step.undo and "firewall" in step.target and step not in self._had_job:
                 self._firewall_job("", step)
-        started = [step for step in wanted if step in stale or step not in running]
+        started = [step for step in (*stale, *starting) if not step.leftovers]
         for name, properties in self._show([step.id for step in started]).items():
             step = self.host.steps[Key("unit", name)]
             was_looping = (step.target if step.undo else step.found).get("looping")
@@ -257,6 +278,8 @@ class Unit(Kind):
             along = [name for name in along if self.host.steps.get(Key("unit", name), step).effect]
             stops = f"stops it, and with it {', '.join(along)}" if along else "stops it"
             return Description(fields=fields, destructive=stops)
+        if new["running"] and not old["running"] and (held := self._holding_socket(step.id)):
+            return Description(fields=fields, destructive=f"restarts {held[0]}")
         if step.triggered and old["running"]:
             return Description("restart", fields, destructive="restarts it")
         return Description(fields=fields) if step.differs else None
