@@ -57,8 +57,10 @@ def _run(arguments: Arguments) -> int:
 def _import_pyinfra() -> None:
     """Imports are most of the time of a command that finds nothing to do."""
     gc.set_threshold(100_000)  # they make many objects, and no garbage
-    from gevent import monkey
+    from gevent import events, monkey
 
+    # gevent would search all installed packages for plugins, twice for each module that it patches.
+    events.notify_and_call_entry_points = events.notify
     monkey.patch_all()  # before paramiko is imported, or hosts would be served one at a time
     # paramiko can do without this large package, and pyinfra replaces its one use.
     sys.modules["invoke"] = None  # type: ignore[assignment]
