@@ -200,7 +200,7 @@ class Plan:
             for key in (key for key in step.effects if key not in self.wants):
                 if key in entries and not entries[key].settled and key not in self.steps:
                     affected.setdefault(key, self._step(key))  # from a run that was cut short
-        self._add(affected.values())
+        self._add([step for key, step in affected.items() if key not in self.steps])
         for step in affected.values():
             step.affected = True
 
