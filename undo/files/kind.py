@@ -12,6 +12,7 @@ from hostundo.undo.files.folders import ancestors
 from hostundo.undo.files.reading import others_can_read
 from hostundo.undo.files.writing import Write, write_paths
 from hostundo.undo.kind import Kind
+from hostundo.undo.kinds import boot_unit
 from hostundo.undo.resource import Entry, Key, Stage, State, Step
 
 # Written before packages are installed, since the installs depend on them.
@@ -46,8 +47,15 @@ class FileKind(Kind):
         steps = [step for step in steps if self._stage(step) is stage]
         if steps:
             write_paths(list(self.writes(steps)), self.host.contents)
-        if any(self.file(step.id).startswith(systemd.CONFIGURATION) for step in steps):
+        if any(map(self._needs_reload, steps)):
             self.host.reload_needed = True
+
+    def _needs_reload(self, step: Step) -> bool:
+        """A new boot unit has nothing to do before the next boot, and a reload is slow."""
+        file = self.file(step.id)
+        is_new = not step.undo and step.found.get("type") == "absent"
+        for_next_boot = is_new and os.path.basename(file) == boot_unit.NAME
+        return file.startswith(systemd.CONFIGURATION) and not for_next_boot
 
     def _stage(self, step: Step) -> Stage:
         early = not step.undo and self.file(step.id).startswith(PACKAGE_SETTINGS)
