@@ -10,9 +10,9 @@ def test_contents_and_output_past_their_limits_are_refused(bare):
     engine = Direct(bare)
     spec = "{edits: {/etc/shared: {lines: [x]}}, files: {/etc/whole: {content: x}}}"
     blockers = engine.apply(spec, "blocked")["blockers"]
-    assert {(found["code"], found["message"].split()[-1]) for found in blockers} == {
-        ("too-large", "16,777,216"),
-        ("too-large", "2,147,483,648"),
+    assert {(found["code"], found["message"]) for found in blockers} == {
+        ("too-large", "it holds 17 MiB, and at most 16 MiB can be saved"),
+        ("too-large", "it holds 1 TiB, and at most 2 GiB can be saved"),
     }
     endless = "commands: {a: {check: 'yes', do: 'true', undo: 'true'}}"
     assert "printed more than 16 MiB" in engine.blockers(endless)["too-large"]["message"]
