@@ -15,6 +15,7 @@ UNIT_FOLDER = "/etc/systemd/system"
 CONFIGURATION = tuple(
     f"{root}/systemd/system" for root in ("/etc", "/run", "/usr/lib", "/usr/local/lib", "/lib")
 )
+STOPS_WITH = ("RequiredBy", "RequisiteOf", "BoundBy", "ConsistsOf", "PropagatesStopTo")
 QUERY_TIMEOUT = 20
 JOB_TIMEOUT = 200  # over systemd's own default of 90 s to stop plus 90 s to start
 

@@ -61,6 +61,21 @@ def test_a_socket_comes_back_under_a_service_that_runs_without_it(lived_in):
     assert_same(original, observe(lived_in))
 
 
+def test_units_that_systemd_stops_by_any_relation_come_back(bare):
+    service = "[Unit]\n%s\n[Service]\nExecStart=/bin/sleep infinity\n"
+    relations = {"old": "", "base": "", "user": "Requires=old.service"}
+    for name, relation in {**relations, "guest": "Requisite=base.service"}.items():
+        bare.write(f"/etc/systemd/system/{name}.service", service % relation)
+    bare.run("systemctl start old base user; systemctl start guest")
+    original, engine = observe(bare), Direct(bare)
+    new = {"content": service % "Conflicts=old.service", "running": True}
+    spec = json.dumps({"units": {"new.service": new, "base.service": {"running": False}}})
+    assert "stops old.service" in str(engine.apply(spec)["steps"])
+    bare.run("! systemctl is-active old user base guest")
+    engine.ask("reset")
+    assert_same(original, observe(bare))
+
+
 def test_masks_companions_and_instances_all_come_back(bare):
     bare.write("/etc/systemd/system/local.service", INSTALLS, 0o640)
     bare.write("/usr/lib/systemd/system/hidden.service", INSTALLS)

@@ -14,10 +14,7 @@ from hostundo.undo.kinds.boot_unit import FIREWALL_LOADERS
 from hostundo.undo.programs import decode
 from hostundo.undo.resource import Key, Report, Stage, State, Step
 from hostundo.undo.systemd import Properties, is_running, systemctl
-
-_STOPS_WITH = ("RequiredBy", "BoundBy", "ConsistsOf")
-_STARTS_WITH = ("Requires", "BindsTo", "Wants")
-_PROPERTIES = ("LoadState", "ActiveState", "FragmentPath", "Triggers", *_STOPS_WITH, *_STARTS_WITH)
+from hostundo.undo.unit_graph import UnitGraph, is_plain
 
 
 class Unit(Kind):
@@ -27,14 +24,9 @@ class Unit(Kind):
 
     def __init__(self, host: Host) -> None:
         super().__init__(host)
-        self._seen: dict[str, Properties] = {}
+        self._graph = UnitGraph()
         self._at_stake: dict[Step, str] = {}  # what a firewall service's job may remove
         self._had_job: set[Step] = set()
-
-    def _show(self, names: Sequence[str]) -> dict[str, Properties]:
-        shown = systemd.show(names, *_PROPERTIES)
-        self._seen.update(shown)
-        return shown
 
     def read_all(self, names: Sequence[str]) -> Mapping[str, State | Exception]:
         links, empty_folders = enablement.scan()
@@ -45,7 +37,7 @@ class Unit(Kind):
                 "links": links.get(name, {}),
                 "empty_folders": empty_folders,
             }
-            for name, properties in self._show(names).items()
+            for name, properties in self._graph.show(names).items()
         }
 
     def same(self, one: State, other: State) -> bool:
@@ -62,7 +54,7 @@ class Unit(Kind):
         return target
 
     def restore(self, step: Step, recorded: State) -> State:
-        gone = self._seen[step.id]["LoadState"] == "not-found" and not self._provided(step.id)
+        gone = self._graph.seen[step.id]["LoadState"] == "not-found" and not self._provided(step.id)
         if gone and recorded["running"]:
             step.notes.append("it no longer exists, so it cannot be started")
             recorded = {**recorded, **step.found}
@@ -76,37 +68,18 @@ class Unit(Kind):
 
     def effects(self, step: Step) -> Iterable[Key]:
         names: list[str] = []
-        if step.found["running"] != step.target["running"]:
-            relations = _STARTS_WITH if step.target["running"] else _STOPS_WITH
-            names += self._carried_along(step.id, relations, running=step.found["running"])
-        if step.target["running"] and not step.found["running"]:
-            names += self._holding_socket(step.id)
+        if step.found["running"] and not step.target["running"]:
+            names += self._graph.stopped_with(step.id)
+        elif step.target["running"] and not step.found["running"]:
+            names += self._graph.started_with(step.id)
+            names += [*self._graph.holding_socket(step.id), *self._ousted(step.id)]
         if step.target["enabled"] and not step.found["enabled"] and not step.undo:
             names += re.findall(r"\S+", " ".join(self._settings(step.id, "Also")))
-        return [Key("unit", name) for name in names if "%" not in name and "@." not in name]
+        return [Key("unit", name) for name in names if is_plain(name)]
 
-    def _carried_along(self, name: str, relations: Sequence[str], *, running: bool) -> list[str]:
-        """The units that systemd starts or stops when it does this one."""
-        carried, frontier = [name], [name]
-        while frontier:
-            related = " ".join(self._seen[unit].get(r, "") for unit in frontier for r in relations)
-            names = [unit for unit in dict.fromkeys(related.split()) if unit not in carried]
-            if not running:  # stopping a target again could take down others that now rely on it
-                names = [unit for unit in names if unit.endswith((".service", ".socket"))]
-            self._show([unit for unit in names if unit not in self._seen])
-            frontier = [unit for unit in names if is_running(self._seen[unit]) == running]
-            carried += frontier
-        return carried[1:]
-
-    def _holding_socket(self, name: str) -> list[str]:
-        """systemd starts no socket whose service is running, so that has to pause."""
-        if not name.endswith(".socket"):
-            return []
-        service = self._seen[name].get("Triggers") or f"{name.removesuffix('.socket')}.service"
-        if "@." in service:
-            return []
-        self._show([] if service in self._seen else [service])
-        return [service] if is_running(self._seen[service]) else []
+    def _ousted(self, name: str) -> list[str]:
+        declared = " ".join(self._settings(name, "Conflicts")).split()  # in a file yet to come
+        return self._graph.ousted_by([name, *self._graph.started_with(name)], declared)
 
     def _planned_file(self, name: str) -> State | None:
         """What this run makes of the unit's file in /etc, if it changes it."""
@@ -119,7 +92,7 @@ class Unit(Kind):
         if planned:
             known = self.host.contents.has(planned.get("content", "-"))
             return decode(self.host.contents.read(planned["content"])) if known else None
-        properties = self._seen[name]
+        properties = self._graph.seen[name]
         loaded = properties["LoadState"] == "loaded" and properties["FragmentPath"]
         return decode(disk.read(loaded) or b"") if loaded else None
 
@@ -134,7 +107,7 @@ class Unit(Kind):
                 self._at_stake[step] = services.review(self.host, step)
             if step.wanted is None or not step.differs:
                 continue
-            properties = self._seen[step.id]
+            properties = self._graph.seen[step.id]
             starting = step.target["running"] and not step.found["running"]
             enabling = step.target["enabled"] and not step.found["enabled"]
             if properties["Id"] != step.id and step.found["enabled"] != step.target["enabled"]:
@@ -158,7 +131,7 @@ class Unit(Kind):
 
     def save(self, step: Step) -> None:
         # A kubelet that has not joined yet restarts for ever. That is no fault of our restart.
-        if _is_looping(self._seen[step.id]):
+        if _is_looping(self._graph.seen[step.id]):
             step.found["looping"] = True
 
     def rescue(self, step: Step) -> str | None:
@@ -204,13 +177,13 @@ class Unit(Kind):
             self.host.reload_needed = True
 
     def _start(self, steps: Sequence[Step]) -> None:
-        self._seen.clear()
-        now = self._show([step.id for step in steps])
+        self._graph.seen.clear()
+        now = self._graph.show([step.id for step in steps])
         running = {step for step in steps if is_running(now[step.id])}
         # A socket or a package may have started one again since the first stage.
         if revived := [s for s in steps if s in running and not s.target["running"]]:
             self._jobs("stop", revived)
-            self._show([step.id for step in revived])
+            self._graph.show([step.id for step in revived])
         failed = [step.id for step in steps if now[step.id]["ActiveState"] == "failed"]
         if failed:
             systemctl("reset-failed", units=failed, check=False)
@@ -218,7 +191,7 @@ class Unit(Kind):
         stale = [s for s in wanted if s in running and s.triggered and s.found["running"]]
         self._jobs("restart", [s for s in stale if now[s.id]["LoadState"] == "loaded"])
         starting = [step for step in wanted if step not in running]
-        paused = [service for step in starting for service in self._holding_socket(step.id)]
+        paused = [service for step in starting for service in self._graph.holding_socket(step.id)]
         if paused:
             systemctl("stop", units=paused)
         self._jobs("start", starting)
@@ -228,7 +201,7 @@ class Unit(Kind):
             if step.undo and "firewall" in step.target and step not in self._had_job:
                 self._firewall_job("", step)
         started = [step for step in (*stale, *starting) if not step.leftovers]
-        for name, properties in self._show([step.id for step in started]).items():
+        for name, properties in self._graph.show([step.id for step in started]).items():
             step = self.host.steps[Key("unit", name)]
             was_looping = (step.target if step.undo else step.found).get("looping")
             if not is_running(properties) or (_is_looping(properties) and not was_looping):
@@ -253,7 +226,7 @@ class Unit(Kind):
     def _run_jobs(self, verb: str, steps: Sequence[Step]) -> None:
         names = [step.id for step in steps]
         if names and (finished := systemctl(verb, units=names, check=False)).status:
-            now = self._show(names)
+            now = self._graph.show(names)
             for step in steps:
                 if is_running(now[step.id]) == (verb == "stop"):
                     said = finished.errors.strip().partition("\n")[0]
@@ -278,8 +251,10 @@ class Unit(Kind):
             along = [name for name in along if self.host.steps.get(Key("unit", name), step).effect]
             stops = f"stops it, and with it {', '.join(along)}" if along else "stops it"
             return Description(fields=fields, destructive=stops)
-        if new["running"] and not old["running"] and (held := self._holding_socket(step.id)):
-            return Description(fields=fields, destructive=f"restarts {held[0]}")
+        if new["running"] and not old["running"]:
+            losses = [f"restarts {name}" for name in self._graph.holding_socket(step.id)]
+            losses += [] if step.undo else [f"stops {name}" for name in self._ousted(step.id)]
+            return Description(fields=fields, destructive="\n".join(dict.fromkeys(losses)))
         if step.triggered and old["running"]:
             return Description("restart", fields, destructive="restarts it")
         return Description(fields=fields) if step.differs else None

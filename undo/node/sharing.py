@@ -24,7 +24,6 @@ _TASK_FOLDER = "io.containerd.runtime.v2.task"  # it has a folder for each names
 TASKS = f"/run/containerd/{_TASK_FOLDER}"
 _NODE_NAMESPACE = "k8s.io"
 _ABOUT_USERS = ("SubState", "TriggeredBy", "UnitFileState")
-_STOPS_WITH = ("RequiredBy", "RequisiteOf", "BoundBy", "ConsistsOf", "PropagatesStopTo")
 
 
 def review_processes(host: Host, claims: Sequence[Claim]) -> None:
@@ -36,7 +35,7 @@ def review_processes(host: Host, claims: Sequence[Claim]) -> None:
         claims[0].step.block("a node can only be stopped for sure on cgroup v2", "cgroup-v1", fix)
         return
     units = of_sort(claims, "unit")
-    shown = systemd.show([claim.name for claim in units], "WantedBy", *_STOPS_WITH)
+    shown = systemd.show([claim.name for claim in units], "WantedBy", *systemd.STOPS_WITH)
     for claim in units:
         if objection := unit_objection(shown[claim.name]["Id"]):
             claim.step.block(f"it is an alias, and {objection}", "reserved-unit", "drop it")
@@ -81,7 +80,7 @@ def _names_in(folder: str) -> list[str]:
 
 def _users(host: Host, claim: Claim, unit: systemd.Properties) -> Iterator[str]:
     """The units outside the claim that need this one, and run, or would on demand or at boot."""
-    needing = {name for relation in _STOPS_WITH for name in unit.get(relation, "").split()}
+    needing = {name for relation in systemd.STOPS_WITH for name in unit.get(relation, "").split()}
     wanting = () if claim.name.startswith("kubelet") else unit.get("WantedBy", "").split()
     names = [
         name
