@@ -46,7 +46,7 @@ class Ledger:
     def keep_checkpoint(self) -> None:
         """Call it holding the lock, after a run. Plans amend entries, so it reads them anew."""
         if self.log.count - self._resumed_at > checkpoint.EVERY:
-            vars(self).update(vars(Ledger()))
+            vars(self).update(vars(Ledger()))  # or the old and new would both be in memory
             vars(self).update(vars(Ledger.open()))
             if not self.log.damage:
                 checkpoint.save(self.log, {k: v for k, v in vars(self).items() if k != "log"})

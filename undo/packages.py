@@ -113,7 +113,7 @@ def _shipped(packages: set[str] | None, names: set[str] | None = None) -> Iterat
         for name, stem, _ in _dpkg_rows():
             if packages is None or name in packages:
                 listing = _info(stem, "list")
-                if names is None or _ends_in_any(listing, names):
+                if names is None or _mentions_any(listing, names):
                     paths = listing.split("\n")
                     yield from ((name, path) for path in paths if path not in ("", "/."))
         return
@@ -122,7 +122,7 @@ def _shipped(packages: set[str] | None, names: set[str] | None = None) -> Iterat
             yield name, path
 
 
-def _ends_in_any(listing: str, names: set[str]) -> bool:
+def _mentions_any(listing: str, names: set[str]) -> bool:
     return not names.isdisjoint(listing.replace("\n", "/").split("/"))
 
 

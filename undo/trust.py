@@ -8,10 +8,10 @@ from collections.abc import Mapping
 from shlex import quote
 
 from hostundo.undo.errors import HostundoError
+from hostundo.undo.files.folders import TYPES
 from hostundo.undo.resource import Key, State, Step
 
 _MOST_LINKS = 40
-_TYPES = {stat.S_IFREG: "file", stat.S_IFDIR: "directory", stat.S_IFLNK: "link"}
 
 
 def require_trusted(program: str, steps: Mapping[Key, Step]) -> str | None:
@@ -58,7 +58,7 @@ def _look(path: str) -> State:
         found = os.lstat(path)
     except (FileNotFoundError, NotADirectoryError):
         return {"type": "absent"}
-    shape = _TYPES.get(stat.S_IFMT(found.st_mode), "other")
+    shape = TYPES.get(stat.S_IFMT(found.st_mode), "other")
     if shape == "link":
         return {"type": shape, "link": os.readlink(path)}
     return {"type": shape, "mode": f"{stat.S_IMODE(found.st_mode):04o}", "owner": found.st_uid}

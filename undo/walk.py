@@ -15,14 +15,13 @@ from enum import Enum, auto
 from typing import NamedTuple
 
 from hostundo.undo.errors import HostundoError
-from hostundo.undo.files.folders import parent_of
+from hostundo.undo.files.folders import TYPES, parent_of
 from hostundo.undo.output.terminal import count
 from hostundo.undo.phrases import in_units
 
 LONGEST_PATH = 4096
 _HANDLE = os.O_PATH | os.O_DIRECTORY | os.O_NOFOLLOW
 _LISTING = os.O_RDONLY | os.O_DIRECTORY | os.O_NOATIME
-_TYPES = {stat.S_IFREG: "file", stat.S_IFDIR: "directory", stat.S_IFLNK: "link"}
 
 IsClosed = Callable[[str], bool]
 
@@ -159,6 +158,6 @@ def type_of(item: Item) -> str:
     if item.met is not Met.FILE:
         return "directory"
     try:
-        return _TYPES.get(stat.S_IFMT(os.lstat(item.name, dir_fd=item.folder).st_mode), "special")
+        return TYPES.get(stat.S_IFMT(os.lstat(item.name, dir_fd=item.folder).st_mode), "special")
     except FileNotFoundError:
         return "absent"

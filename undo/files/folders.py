@@ -10,6 +10,7 @@ from contextlib import contextmanager, suppress
 
 from hostundo.undo.errors import HostundoError
 
+TYPES = {stat.S_IFREG: "file", stat.S_IFDIR: "directory", stat.S_IFLNK: "link"}
 _FOLDER = os.O_PATH | os.O_DIRECTORY | os.O_NOFOLLOW
 _MOST_LINKS = 40
 
