@@ -47,12 +47,19 @@ def prepare(spec: str) -> Commands:
 
 
 @host_operation
-def cleanup(level: str) -> Commands:
+def cleanup(level: str, no_rescue: bool = False, control_plane: bool = False) -> Commands:
     """Take the claimed node down to `stop`, `unmount` or `wipe`. The host stays prepared."""
-    yield from perform({"action": "cleanup", "level": level})
+    wiping = {"no_rescue": no_rescue, "control_plane": control_plane}
+    yield from perform({"action": "cleanup", "level": level, **wiping})
 
 
 @host_operation
-def reset(owner: str | None = None, strict: bool = False) -> Commands:
+def reset(
+    owner: str | None = None,
+    strict: bool = False,
+    no_rescue: bool = False,
+    control_plane: bool = False,
+) -> Commands:
     """Undo everything, or only what one spec name or owner wants."""
-    yield from perform({"action": "reset", "name": owner, "strict": strict})
+    wiping = {"no_rescue": no_rescue, "control_plane": control_plane}
+    yield from perform({"action": "reset", "name": owner, "strict": strict, **wiping})

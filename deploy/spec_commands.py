@@ -43,9 +43,8 @@ def apply(arguments: Arguments) -> int:
     _require_hosts(arguments)
     spec = load_spec(arguments.spec)
     request = {"action": "apply", "name": spec.name}
-    unguarded = {"guard": False} if arguments.no_guard else {}
     with closing(Fleet(arguments, SpecRequests(spec, saved=saved))) as fleet:
-        return flow.change(arguments, fleet, {**request, **unguarded})
+        return flow.change(arguments, fleet, request)
 
 
 def _require_hosts(arguments: Arguments) -> None:

@@ -19,7 +19,7 @@ from hostundo.undo.requests import Request, failure
 
 JSON_FORMAT = 1
 _STATUS = {"unchanged": 0, "planned": 0, "done": 0, "different": 2, "leftovers": 3}
-_REQUEST_OPTIONS = ("name", "strict", "forget", "level")
+_REQUEST_OPTIONS = ("name", "strict", "forget", "level", "no_rescue", "control_plane")
 
 
 def guarded(arguments: Arguments, command: Callable[[Arguments], int]) -> int:
@@ -57,6 +57,8 @@ def run(arguments: Arguments, target: Target) -> int:
 
 
 def change(arguments: Arguments, target: Target, request: Request) -> int:
+    if getattr(arguments, "no_guard", False):
+        request = {**request, "guard": False}
     if getattr(arguments, "dry_run", False):
         return finish(arguments, target.look({**request, "dry": True}))
     if arguments.yes:

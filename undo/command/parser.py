@@ -63,6 +63,11 @@ YES = option("-y --yes", "do not ask first")
 DRY_RUN = option("--dry-run", "show the plan and stop")
 JSON = option("--json", "report as JSON")
 LOCAL = option("--local", "act on this machine")
+NO_GUARD = option("--no-guard", "keep the change even if no new SSH login works afterwards")
+WIPING = (
+    option("--no-rescue", "under a claim, delete even what the node did not make"),
+    option("--control-plane", "delete a control plane's CA keys and etcd data too"),
+)
 FLEET = (
     option(
         "-i --inventory",
@@ -110,7 +115,7 @@ COMMANDS = {
             option("--plan", "carry out a saved plan, without asking", metavar="FILE"),
             LOCAL,
             YES,
-            option("--no-guard", "keep the apply even if no new SSH login works afterwards"),
+            NO_GUARD,
         ),
         needs_controller=True,
     ),
@@ -124,6 +129,7 @@ COMMANDS = {
             YES,
             DRY_RUN,
             option("--rollout", "with -i: this rollout, not the last", metavar="ID", type=_TIME),
+            NO_GUARD,
         ),
     ),
     "confirm": Command("keep a remote apply that is still waiting for a fresh login", "confirm"),
@@ -138,6 +144,8 @@ COMMANDS = {
             ),
             YES,
             DRY_RUN,
+            *WIPING,
+            NO_GUARD,
         ),
     ),
     "reset": Command(
@@ -149,6 +157,8 @@ COMMANDS = {
             DRY_RUN,
             option("--strict", "fail on differences that hostundo did not make, too"),
             option("--forget", "give up on leftovers, and take hostundo off the host"),
+            *WIPING,
+            NO_GUARD,
         ),
     ),
     "record": Command(
@@ -161,6 +171,7 @@ COMMANDS = {
             option("--close", "run nothing: close a recording that was cut short"),
             YES,
             DRY_RUN,
+            NO_GUARD,
         ),
     ),
     "snapshot": Command(
