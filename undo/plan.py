@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 
 from hostundo.undo.errors import EXPECTED
 from hostundo.undo.host import Host
 from hostundo.undo.kinds import KINDS
+from hostundo.undo.ledger import Ledger
 from hostundo.undo.resource import REVEALING, Entry, Key, Stage, State, Step
 
 Wants = dict[Key, dict[str, State]]
@@ -260,6 +261,18 @@ class Plan:
         coming = {stage for stage in coming if after is None or stage > after}
         for step in steps:
             step.blockers = [found for found in step.blockers if found["until"] not in coming]
+
+
+def plan_undo(host: Host, wants: Wants, make: Callable[[Wants], Plan]) -> Plan:
+    """The plan that `make` gives for leaving only `wants`, with what else the kinds take back."""
+    kinds = host.logged_kinds()
+    for kind in kinds:
+        kind.prepare_reset(wants)
+    plan = make(without(wants, ()))
+    if any(kind.remains() for kind in kinds):  # so what they entered in the ledger stays too
+        host.ledger = Ledger.open()
+        plan = make(without(wants, ()))
+    return plan
 
 
 def without(wants: Wants, names: Iterable[str]) -> Wants:

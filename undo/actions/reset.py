@@ -9,7 +9,7 @@ from hostundo.undo.actions.boot import await_boot
 from hostundo.undo.host import Host
 from hostundo.undo.ledger import Ledger
 from hostundo.undo.lock import locked
-from hostundo.undo.plan import Plan, without
+from hostundo.undo.plan import Plan, plan_undo, without
 from hostundo.undo.report import plan_report, require_approved, run_report
 from hostundo.undo.requests import Request
 from hostundo.undo.resource import Report
@@ -64,14 +64,7 @@ def _plan(host: Host, name: str | None) -> Plan:
     ledger = host.ledger = Ledger.open()
     wants = without(ledger.wants, [name]) if name else {}
     scope = [key for key, by_name in ledger.wants.items() if name in by_name]
-    kinds = host.logged_kinds()
-    for kind in kinds:
-        kind.prepare_reset(wants)
-    plan = Plan(host, "reset", without(wants, ()), scope)
-    if any(kind.remains() for kind in kinds):  # so what they entered in the ledger stays too
-        host.ledger = Ledger.open()
-        plan = Plan(host, "reset", wants, scope)
-    return plan
+    return plan_undo(host, wants, lambda left: Plan(host, "reset", left, scope))
 
 
 def _carry_out(request: Request, plan: Plan) -> Report:

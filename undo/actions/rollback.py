@@ -8,9 +8,9 @@ from dataclasses import replace
 from hostundo.undo import guard, install, places
 from hostundo.undo.actions.boot import await_boot
 from hostundo.undo.host import Host
-from hostundo.undo.ledger import Ledger
+from hostundo.undo.ledger import Ledger, Trail
 from hostundo.undo.lock import locked
-from hostundo.undo.plan import Plan, without
+from hostundo.undo.plan import Plan, Wants, plan_undo, without
 from hostundo.undo.report import plan_report, require_approved, run_report
 from hostundo.undo.requests import Request
 from hostundo.undo.resource import Entry, Key, Report, State
@@ -38,18 +38,23 @@ def _look(request: Request, host: Host) -> tuple[Plan | None, Report]:
 
 
 def plan_rollback(host: Host) -> Plan:
-    entries, trail = host.ledger.entries, host.ledger.trail
+    trail = host.ledger.trail
     assert trail
-    wants = host.ledger.wants
+    earlier = {key: prior.wants if prior else {} for key, prior in trail.prior.items()}
+    wants = without({**host.ledger.wants, **earlier}, ())
+    return plan_undo(host, wants, lambda left: _plan(host, trail, left))
+
+
+def _plan(host: Host, trail: Trail, wants: Wants) -> Plan:
+    entries = host.ledger.entries
     recorded: dict[Key, State | None] = {}
     for key, prior in trail.prior.items():
-        wants[key] = prior.wants if prior else {}
         if key in trail.before:
             was_ours = prior is not None and prior.original is not None
             recorded[key] = trail.before[key] if was_ours else None
             if prior and key not in entries:  # the apply undid it, and forgot it
                 entries[key] = replace(prior, wants={}, left=prior.original, before=None)
-    return Plan(host, "rollback", without(wants, ()), (), recorded)
+    return Plan(host, "rollback", wants, (), recorded)
 
 
 def carry_out(plan: Plan) -> Report:
@@ -77,7 +82,7 @@ def _as_of_this_boot(prior: Entry, key: Key, host: Host) -> Entry:
 def roll_back_failed(host: Host, failed: Run) -> Report:
     """Undo an apply that has just failed, going by what reached the log."""
     fresh = Host(host.engine)
-    fresh.ledger, fresh.contents = Ledger.open(), host.contents
+    fresh.request, fresh.ledger, fresh.contents = host.request, Ledger.open(), host.contents
     trail = fresh.ledger.trail
     if trail and trail.run == failed.number:
         report = carry_out(plan_rollback(fresh))
