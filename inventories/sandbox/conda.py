@@ -1,4 +1,4 @@
-"""Node programs that Debian does not package, from conda-forge."""
+"""Programs of a node and a control plane that Debian does not package, from conda-forge."""
 
 from __future__ import annotations
 
@@ -8,11 +8,21 @@ from pathlib import Path
 from hostundo.inventories.sandbox.machine import build_step, cached
 from hostundo.undo.errors import HostundoError
 
-PROGRAMS = {"coredns": "coredns", "kubeadm": "kubernetes-node", "kubelet": "kubernetes-node"}
+KUBERNETES = "1.34"
+PROGRAMS = {
+    "coredns": "coredns",
+    "etcd": "etcd",
+    "kubectl": f"kubernetes-client={KUBERNETES}",
+    **dict.fromkeys(("kubeadm", "kubelet", "kube-proxy"), f"kubernetes-node={KUBERNETES}"),
+    **dict.fromkeys(
+        ("kube-apiserver", "kube-controller-manager", "kube-scheduler"),
+        f"kubernetes-server={KUBERNETES}",
+    ),
+}
 
 
 def conda_program(name: str) -> Path:
-    """A self-contained coredns, kubeadm or kubelet, ready to be copied to a host."""
+    """A self-contained program, such as coredns or kubelet, ready to be copied to a host."""
     if name not in PROGRAMS:
         raise HostundoError(f"{name!r} is not one of {', '.join(PROGRAMS)}")
     package = PROGRAMS[name]
@@ -28,4 +38,4 @@ def conda_program(name: str) -> Path:
         channel = ["--override-channels", "--channel", "conda-forge"]
         build_step(f"Fetching {package}", [*create, *channel, package])
 
-    return cached(package, package, build) / "prefix/bin" / name
+    return cached(package.partition("=")[0], package, build) / "prefix/bin" / name

@@ -9,8 +9,8 @@ from contextlib import closing
 from pathlib import Path
 
 from hostundo.inventories.sandbox import lived_in as lived_in_host
-from hostundo.inventories.sandbox import qemu
-from hostundo.inventories.sandbox.conda import PROGRAMS, conda_program
+from hostundo.inventories.sandbox import qemu, worker_files
+from hostundo.inventories.sandbox.conda import conda_program
 from hostundo.inventories.sandbox.host import lay_files, lay_links, make_parents
 from hostundo.inventories.sandbox.images import root_image
 from hostundo.inventories.sandbox.machine import build_step, cached, progress
@@ -19,9 +19,10 @@ from hostundo.undo.errors import HostundoError
 PLAIN = ("udev", "e2fsprogs", "tiny-initramfs", "linux-image-cloud-amd64", "fdisk")
 NODE = (
     *("containerd", "runc", "containernetworking-plugins", "podman"),
-    *("busybox-static", "knot-dnsutils", "bpftool"),
+    *("busybox-static", "knot-dnsutils", "bpftool", "ipvsadm", "conntrack"),
 )
-FLAVOURS = {"plain": PLAIN, "node": PLAIN + NODE}
+FLAVOURS = {"plain": PLAIN, "node": PLAIN + NODE, "worker": PLAIN + NODE}
+NODE_PROGRAMS = ("coredns", "kubeadm", "kubelet", "kube-proxy")
 NETWORK_SETTINGS = "/etc/sandbox-network"
 SPARE_DISK_SIZE = "1G"
 UNITS = lived_in_host.UNITS
@@ -67,6 +68,7 @@ cd "$1"
 mkdir upper work merged
 mount -t overlay -o "lowerdir=$2,upperdir=upper,workdir=work" overlay merged
 for unit in containerd podman cni-; do rm -f merged/etc/systemd/system/*.wants/$unit*; done
+rm -f merged/etc/rc?.d/S*ipvsadm
 cp -aT additions merged
 chmod 0755 merged
 chroot merged mktirfs -o /initrd -m no -M no "$(ls merged/lib/modules)" \
@@ -94,10 +96,11 @@ def saved_machine(flavour: str, *, lived_in: bool) -> Path:
     """A folder with a kernel, root.qcow2 and the memory of a machine that has just booted."""
     if flavour not in FLAVOURS:
         message = f"there is no {flavour!r} flavour of virtual machine"
-        raise HostundoError(message, fix=f"Use {' or '.join(FLAVOURS)}.")
+        raise HostundoError(message, fix=f"Use one of {', '.join(FLAVOURS)}.")
     qemu.install_qemu()
-    node_programs = [conda_program(name) for name in PROGRAMS if flavour == "node"]
+    node_programs = [conda_program(name) for name in NODE_PROGRAMS if flavour != "plain"]
     image = root_image("bookworm", FLAVOURS[flavour])
+    archive = worker_files.image_archive(image / "bin/busybox") if flavour == "worker" else b""
     files, links = _additions(flavour, lived_in=lived_in)
 
     def build(folder: Path) -> None:
@@ -105,6 +108,8 @@ def saved_machine(flavour: str, *, lived_in: bool) -> Path:
         lay_links(folder / "additions", links)
         for program in node_programs:
             shutil.copy(program, make_parents(folder / "additions", f"/usr/bin/{program.name}"))
+        if archive:
+            make_parents(folder / "additions", worker_files.IMAGE_ARCHIVE).write_bytes(archive)
         make_disk = ["unshare", "--mount", "sh", "-c", MAKE_DISK, "sh", str(folder), str(image)]
         build_step(f"Making a {flavour} virtual machine's disk", make_disk)
         qemu.create_disk(folder / "root.qcow2", "-b", "disk.raw", "-F", "raw")
@@ -113,7 +118,7 @@ def saved_machine(flavour: str, *, lived_in: bool) -> Path:
             _boot_and_save(folder)
 
     processor = qemu.processor_identity(image)
-    recipe = (image, files, links, node_programs, MAKE_DISK, FIRST_BOOT, processor)
+    recipe = (image, files, links, node_programs, archive, MAKE_DISK, FIRST_BOOT, processor)
     return cached(f"vm-{flavour}", recipe, build)
 
 
@@ -131,10 +136,13 @@ def _additions(
     links = {f"/etc/systemd/system/{unit}": "/dev/null" for unit in MASKED}
     for unit in ("sandbox-shell.service", "sandbox-network.service"):
         links[f"{UNITS}/multi-user.target.wants/{unit}"] = f"../{unit}"
+    if flavour == "worker":
+        files |= worker_files.FILES
+        links |= worker_files.LINKS
     if lived_in:
         files |= lived_in_host.files(swap_options="sw")
         links |= lived_in_host.LINKS
-        if flavour == "node":
+        if flavour != "plain":
             del files[f"{UNITS}/containerd.service"]  # the real one needs no stand-in
     return files, links
 

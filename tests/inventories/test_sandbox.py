@@ -229,6 +229,7 @@ def test_coredns_runs_when_copied_into_a_container(bare):
 def test_the_node_flavour_has_the_programs_and_starts_none(sandbox):
     vm = sandbox.vm(flavour="node")
     vm.run("type containerd runc podman busybox kdig bpftool kubelet coredns /usr/lib/cni/bridge")
+    vm.run("type ipvsadm conntrack kube-proxy")
     assert vm.run("kubeadm version -o short").stdout.startswith("v1.")
     assert vm.run("systemctl list-units --no-legend 'containerd*' 'podman*' 'cni*'").stdout == ""
     vm.discard()
