@@ -3,6 +3,7 @@
 set -euo pipefail
 export LC_ALL=C
 section() { echo "=== $1"; }
+installed() { type -P "$1" > /dev/null; }
 
 # Regular files and all else are listed apart: only their times and sizes mean something.
 # A named network namespace passes for a regular file, but cannot be read.
@@ -42,6 +43,32 @@ for family in 4 6; do
     section rules-ipv$family
     ip -$family rule
 done
+
+section ipvs
+# Asking would load ip_vs. Without it there are no virtual services.
+if [[ -e /proc/net/ip_vs ]] && installed ipvsadm; then ipvsadm --save --numeric; fi
+section conntrack
+# The program would load nf_conntrack_netlink. Until that is loaded, /proc has the same entries.
+if installed conntrack && [[ -e /run/systemd/container || -e /sys/module/nf_conntrack_netlink ]]; then
+    for family in ipv4 ipv6; do conntrack --dump --family $family 2> /dev/null; done
+elif [[ -e /proc/net/nf_conntrack ]]; then
+    sed -E 's/^\S+ +\S+ +//' /proc/net/nf_conntrack
+fi
+section tc
+# Handle 0: is a link's default, which comes and goes with the link's state.
+tc qdisc show | while read -r _ kind handle _ link settings; do
+    [[ $handle != 0: ]] || continue
+    echo "$link qdisc $kind $handle $settings"
+    if [[ $kind == clsact ]]; then parents=(ingress egress); else parents=("parent $handle"); fi
+    for parent in "${parents[@]}"; do
+        tc -oneline filter show dev "$link" $parent | awk -v at="$link $parent" '{ print at, $0 }'
+    done
+done
+section bpf-attachments
+# XDP shows under links too. tcx needs bpftool 7.3 or later.
+if installed bpftool; then
+    bpftool net show | awk '/^[a-z_]+:$/ { hook = $1; next } NF { print hook, $0 }'
+fi
 
 section unit-files
 # This listing takes longer than all the rest, and follows from the files in the unit folders.

@@ -4,6 +4,7 @@ import difflib
 import re
 import shlex
 from collections.abc import Sequence
+from ipaddress import ip_address
 from pathlib import Path
 
 Observation = dict[str, list[str]]
@@ -30,10 +31,13 @@ MOVING_LINES = {
     "units": r"\S+\.(device|mount) ",  # systemd notices these late; mounts have their own section
 }
 # Parts of lines that move.
-COUNTERS = re.compile(r" \[\d+:\d+\]$|\b\w+_timer +[\d.]+|(expires|_lft) \d+sec")
+COUNTERS = re.compile(
+    r" \[\d+:\d+\]$|\b\w+_timer +[\d.]+|(expires|_lft) \d+sec| (refcnt|direct_packets_stat) \d+"
+)
 REGENERATED = re.compile(r"^(/run/systemd/generator.*) mtime=\S+")  # by each daemon-reload
 
 PER_BOOT_LINES = {
+    "conntrack": r".",
     "files": r"/run/|/var/lib/systemd/(random-seed|timers/)",
     "contents": r"/run/|/var/lib/systemd/random-seed",
     "units": r"(ldconfig|systemd-(journal-catalog-update|sysusers|update-done))\.",  # first boot
@@ -57,6 +61,8 @@ def observe(host, *, across_boots: bool = False, paths: Sequence[str] = ()) -> O
         if section == "unit-files":
             checksum, _, listing = text.partition("\n")
             text = _unit_files.setdefault(checksum, listing)
+        elif section == "conntrack":
+            text = _translated(text)
         lines = _without(MOVING_LINES.get(section), _in_stable_order(section, text))
         seen[section] = [REGENERATED.sub(r"\1", COUNTERS.sub("", line)) for line in lines]
     return _lasting(seen) if across_boots else seen
@@ -77,6 +83,22 @@ def assert_same(before, after, *, across_boots: bool = False, ignore: str = "") 
     __tracebackhide__ = True
     if found := differences(before, after, across_boots=across_boots, ignore=ignore):
         raise AssertionError("\n".join([f"the host differs in {len(found)} lines:", *found[:200]]))
+
+
+def _translated(conntrack: str) -> str:
+    """The flows under NAT, which go on redirecting packets when their rules are gone.
+
+    All others, such as the test's own logins, come and go.
+    """
+    flows = set()
+    for line in conntrack.splitlines():
+        addresses = re.findall(r"\b(?:src|dst)=(\S+)", line)
+        ports = re.findall(r"\b[sd]port=(\d+)", line) or [""] * 4
+        source, target, answerer, answered = map(ip_address, addresses)
+        if (source, target, ports[1]) != (answered, answerer, ports[2]):
+            asked, got = f"{source} > {target} {ports[1]}", f"{answered} > {answerer} {ports[2]}"
+            flows.add(f"{line.split()[0]} {asked} becomes {got}")
+    return "\n".join(flows)
 
 
 def _in_stable_order(section: str, text: str) -> list[str]:
