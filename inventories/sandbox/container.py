@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import os
+import shlex
+from collections.abc import Sequence
 from pathlib import Path
 
 from hostundo.inventories.sandbox import lived_in as lived_in_host
@@ -28,9 +30,12 @@ def require_room_for(count: int) -> None:
 
 
 class Container(Host):
-    def install(self, image: Path, authorized_key: str, *, lived_in: bool) -> None:
+    def install(
+        self, image: Path, authorized_key: str, *, lived_in: bool, extra_programs: Sequence[Path]
+    ) -> None:
         install_missing({"systemd-container": "systemd-nspawn"})
         self._image = image
+        self._binds = [f"--bind-ro={file}:/usr/local/bin/{file.name}" for file in extra_programs]
         for name in ("upper", "work", "root"):
             (self._files / name).mkdir()
         upper = self._files / "upper"
@@ -62,7 +67,7 @@ class Container(Host):
             exec systemd-nspawn --boot --directory=root --machine={self.name} --settings=no \\
                 --register=no --keep-unit --console=pipe --link-journal=no \\
                 --resolv-conf=off --timezone=off --capability=CAP_NET_ADMIN \\
-                --network-namespace-path=/proc/self/ns/net
+                --network-namespace-path=/proc/self/ns/net {shlex.join(self._binds)}
         """
         self._launch(["unshare", "--mount", "--net", "sh", "-c", script])
 

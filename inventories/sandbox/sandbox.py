@@ -78,8 +78,12 @@ class Sandbox:
         release: str = "bookworm",
         lived_in: bool = False,
         extra_packages: Sequence[str] = (),
+        extra_programs: Sequence[Path] = (),
     ) -> Container:
-        container = self._start_container(name, root_image(release, extra_packages), lived_in)
+        """`extra_programs` are files of this machine, shown read-only in /usr/local/bin."""
+        image = root_image(release, extra_packages)
+        files = [Path(program).absolute() for program in extra_programs]
+        container = self._start_container(name, image, lived_in, files)
         container.wait_for_boot()
         return container
 
@@ -128,9 +132,11 @@ class Sandbox:
         arguments = [*self._enclosure.on_network(), *map(str, argv)]
         return {"text": True, **options, "args": arguments, "env": environment}
 
-    def _start_container(self, name: str | None, image: Path, lived_in: bool) -> Container:
+    def _start_container(
+        self, name: str | None, image: Path, lived_in: bool, files: Sequence[Path] = ()
+    ) -> Container:
         container = self._add(Container, name)
-        container.install(image, self._logins.public_key, lived_in=lived_in)
+        container.install(image, self._logins.public_key, lived_in=lived_in, extra_programs=files)
         container.start()
         return container
 
