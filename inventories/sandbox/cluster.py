@@ -168,7 +168,7 @@ def _proxy_from_the_host() -> dict[str, Any]:
 
 def _pod_network(subnet: str) -> dict[str, Any]:
     addresses = {"type": "host-local", "subnet": subnet, "routes": [{"dst": "0.0.0.0/0"}]}
-    bridge = {"type": "bridge", "bridge": "cni0", "ipam": addresses}
-    bridge |= dict.fromkeys(("isGateway", "ipMasq", "hairpinMode"), True)
+    switches = dict.fromkeys(("isGateway", "ipMasq", "hairpinMode"), True)
+    bridge = {"type": "bridge", "bridge": "cni0", "ipam": addresses, **switches}
     ports = {"type": "portmap", "capabilities": {"portMappings": True}}
     return {"cniVersion": "1.0.0", "name": "pods", "plugins": [bridge, ports]}

@@ -25,6 +25,7 @@ MOVING_PATHS = (
     "/run/udev",  # udev's notes on devices, written after the event
 )
 MOVING_LINES = {
+    "files": r"/run/systemd/transient\t",  # systemd makes the folder on first use, and keeps it
     "sysctls": r"fs\.(dentry-state|file-nr|inode-nr|inode-state|aio-nr|quota\.)"
     r"|kernel\.(random\.(uuid|entropy_avail)|ns_last_pid|pty\.nr|perf_event_max_sample_rate)"
     r"|net\.netfilter\.nf_conntrack_count",

@@ -13,9 +13,11 @@ from hostundo.undo.programs import decode
 
 HOST_FILE = "/etc/hostundo/allowlist"
 ACROSS_BOOTS = "across-boots"
+# A sound snapshot may lack these: those of 0.1.0 do, and some containers cannot have tcx.
+OPTIONAL_SECTIONS = ("ipvs", "tc", "xdp", "tcx")
 SECTIONS = (
     "path", "unit", "package", "sysctl", "module", "swap", "mount", "netns", "bpf",
-    "nftables", "iptables", "ipset", "link", "address", "route", "rule",
+    "nftables", "iptables", "ipset", "link", "address", "route", "rule", *OPTIONAL_SECTIONS,
 )  # fmt: skip
 __loader__: Any
 

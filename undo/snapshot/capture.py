@@ -9,7 +9,17 @@ from threading import Thread
 from hostundo.undo.errors import EXPECTED, HostundoError, explain
 from hostundo.undo.kernel import kernel_lines
 from hostundo.undo.mounts import read_mounts
-from hostundo.undo.snapshot import FORMAT, ROOTS, Section, Snapshot, lineage, network, system
+from hostundo.undo.snapshot import (
+    FORMAT,
+    ROOTS,
+    Section,
+    Snapshot,
+    ipvs,
+    lineage,
+    network,
+    system,
+    traffic,
+)
 from hostundo.undo.snapshot.allowlist import HOST_FILE, Allowlist, built_in, of_host
 from hostundo.undo.snapshot.files import Walk
 from hostundo.undo.snapshot.firewall import firewall, ipsets
@@ -48,10 +58,10 @@ def _capture(deep: bool, paths: list[str], entries: list[str], unknown: dict[str
     allowlist, mounts = Allowlist(entries), read_mounts()
     sections: dict[str, Section] = {}
 
-    def add(names: str, read: Callable[[], Section]) -> None:
+    def add(names: str, read: Callable[[], Section | None]) -> None:
         try:
-            found = read()
-            sections.update(found if " " in names else {names: found})
+            if (found := read()) is not None:
+                sections.update(found if " " in names else {names: found})
         except Exception as error:  # Output that we cannot parse is a failed listing too.
             unknown.update(dict.fromkeys(names.split(), explain(error)))
 
@@ -78,6 +88,10 @@ def _capture(deep: bool, paths: list[str], entries: list[str], unknown: dict[str
     add("mount", lambda: system.mount_points(mounts))
     add("netns", lambda: system.network_namespaces(mounts))
     add("bpf", lambda: system.bpf_pins(mounts, unknown))
+    add("ipvs", ipvs.virtual_services)
+    add("tc", lambda: traffic.tc(unknown))
+    add("xdp", traffic.xdp)
+    add("tcx", traffic.tcx)
     for thread in threads:
         thread.join()
     if "unit" in sections:

@@ -14,7 +14,7 @@ from hostundo.undo.snapshot import (
     iptables_twin,
     lineage,
 )
-from hostundo.undo.snapshot.allowlist import SECTIONS, Allowlist, built_in, check
+from hostundo.undo.snapshot.allowlist import OPTIONAL_SECTIONS, SECTIONS, Allowlist, built_in, check
 
 TREES = ("path", "bpf")
 
@@ -33,6 +33,8 @@ def compare(before: Snapshot, after: Snapshot, allow: Iterable[str] = ()) -> lis
     differences = []
     others = {*before["sections"], *after["sections"]}.difference(SECTIONS)
     for kind in (*SECTIONS, *sorted(others)):
+        if kind in OPTIONAL_SECTIONS and not (_looked_at(before, kind) and _looked_at(after, kind)):
+            continue
         old, new = before["sections"].get(kind), after["sections"].get(kind)
         if kind in unknown or old is None or new is None:
             if not allowlist[kind].match("*"):
@@ -69,6 +71,10 @@ def changed_fields(old: dict[str, Any], new: dict[str, Any]) -> list[str]:
             if field not in old or field not in new:
                 fields.pop(field, None)
     return [field for field in fields if old.get(field) != new.get(field)]
+
+
+def _looked_at(snapshot: Snapshot, kind: str) -> bool:
+    return kind in snapshot["sections"] or kind in snapshot["unknown"]
 
 
 def _listed_apart(one: Snapshot, other: Snapshot) -> dict[str, str]:
@@ -121,7 +127,11 @@ def _without_echoes(differences: list[Difference], allowlist: Allowlist) -> list
         if found["kind"] == "link" and None in (found["before"], found["after"])
     }
 
+    with_xdp = {found["id"].split()[0] for found in differences if found["kind"] == "xdp"}
+
     def is_echo(found: Difference) -> bool:
+        if found["kind"] == "link" and found["id"] in with_xdp:
+            return changed_fields(found["before"] or {}, found["after"] or {}) == ["xdp"]
         if found["kind"] == "sysctl":
             parts = found["id"].split(".")
             return len(parts) > 4 and parts[2] in ("conf", "neigh") and parts[3] in links

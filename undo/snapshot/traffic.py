@@ -1,0 +1,97 @@
+"""The sections for what acts on a link's packets ahead of the firewall: tc, XDP and tcx.
+
+The kernel itself is asked what is there, so a missing program is never taken for an empty list.
+"""
+
+from __future__ import annotations
+
+import _socket
+import re
+import struct
+
+from hostundo.undo.container import in_container
+from hostundo.undo.netlink_attributes import each
+from hostundo.undo.programs import decode, find_program, run
+from hostundo.undo.snapshot import Section
+from hostundo.undo.snapshot.listing import listed
+from hostundo.undo.snapshot.rtnetlink import dump
+
+GET_LINKS, GET_QDISCS, GET_FILTERS = 18, 38, 46
+LINK_HEADER = bytes(16)
+TC_HEADER = struct.Struct("=4xiII4x")  # link, handle, parent
+KIND, LINK_NAME, LINK_XDP = 1, 3, 43  # attributes
+ROOT, INGRESS = 0xFFFFFFFF, 0xFFFFFFF1  # the parents of a link's own two qdiscs
+FILTER_PARENTS = {"root": 0, "ingress": 0xFFFFFFF2, "egress": 0xFFFFFFF3}
+XDP_MODES = {5: "driver", 6: "generic", 7: "offload"}
+TCX_HOOKS = {"ingress": 46, "egress": 47}
+# Numbers that the kernel hands out, and counts of users.
+MOVING_NUMBERS = r"\b(id|index|ref|bind) \d+|(?<=police) 0x\w+"
+
+
+def tc(unknown: dict[str, str]) -> Section:
+    """Each link's root, ingress or clsact qdisc, and the filters directly on it."""
+    found: Section = {}
+    names = dict(_socket.if_nameindex())
+    for header, attributes in dump(GET_QDISCS, bytes(TC_HEADER.size)):
+        index, handle, parent = TC_HEADER.unpack(header)
+        if parent not in (ROOT, INGRESS) or index not in names:
+            continue
+        link, kind = names[index], _text(attributes[KIND])
+        place = "root" if parent == ROOT else kind
+        if handle:  # Without one it is the default, which comes and goes with the link's state.
+            found[f"{link} {place}"] = {"kind": kind}
+        for hook in ("ingress", "egress") if place == "clsact" else (place,):
+            if not dump(GET_FILTERS, TC_HEADER.pack(index, 0, FILTER_PARENTS[hook])):
+                continue
+            if find_program("tc"):
+                found[f"{link} {hook} filters"] = listed(_filters(link, hook))
+            else:
+                unknown[f"tc {link} {hook} filters"] = "tc is not installed"
+    return found
+
+
+def _filters(link: str, hook: str) -> list[str]:
+    # To tc, "root" means a parent of that name, and no word means the root qdisc.
+    command = ["tc", "filter", "show", "dev", link, *([] if hook == "root" else [hook])]
+    text = re.sub(MOVING_NUMBERS, "", run(command).output)
+    return [" ".join(line.split()) for line in text.split("\n") if line.strip()]
+
+
+def xdp() -> Section:
+    found: Section = {}
+    for _, attributes in dump(GET_LINKS, LINK_HEADER):
+        for mode, value in each(attributes.get(LINK_XDP, b"")):
+            if mode in XDP_MODES:
+                name = f"{_text(attributes[LINK_NAME])} {XDP_MODES[mode]}"
+                found[name] = listed([_xdp_program(*struct.unpack("=I", value))])
+    return found
+
+
+def _xdp_program(program_id: int) -> str:
+    from hostundo.undo.snapshot.bpf_programs import describe
+
+    try:
+        return describe(program_id)
+    except PermissionError:
+        return f"id {program_id}"
+
+
+def tcx() -> Section | None:
+    """None in a container that may not call bpf: it can neither see such programs nor add any."""
+    from hostundo.undo.snapshot.bpf_programs import attached, describe
+
+    found: Section = {}
+    try:
+        for index, link in _socket.if_nameindex():
+            for direction, hook in TCX_HOOKS.items():
+                if ids := attached(index, hook):
+                    found[f"{link} {direction}"] = listed(list(map(describe, ids)))
+    except PermissionError:
+        if in_container():
+            return None
+        raise
+    return found
+
+
+def _text(value: bytes) -> str:
+    return decode(value.partition(b"\0")[0])
