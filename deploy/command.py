@@ -44,10 +44,10 @@ def _run(arguments: Arguments) -> int:
         print(json.dumps(spec_schema(), indent=2))
         return 0
     _import_pyinfra()
-    if arguments.command in ("plan", "apply"):
-        from hostundo.deploy.spec_commands import apply, plan
+    if arguments.needs_controller:
+        from hostundo.deploy.spec_commands import apply, check, plan
 
-        return (plan if arguments.command == "plan" else apply)(arguments)
+        return {"plan": plan, "apply": apply, "check": check}[arguments.command](arguments)
     from hostundo.deploy.fleet import Fleet
 
     with closing(Fleet(arguments)) as fleet:

@@ -3,8 +3,10 @@
 import os
 from typing import Any
 
+from hostundo.facts.payload import Payload
 from hostundo.facts.testinfra_snapshots import File, Snapshots, Texts
 from hostundo.undo.errors import HostundoError
+from hostundo.undo.requests import Request
 from hostundo.undo.resource import Report
 
 
@@ -32,16 +34,20 @@ class HostUnderTest(Snapshots):
         self.require_named()
         return self._ask({"action": "reset", "name": name})
 
-    def assert_applied(self, spec: File) -> None:
-        """Fail if an apply would change anything. It only looks."""
+    def assert_applied(self, spec: File | None = None) -> None:
+        """Fail where `hostundo check [SPEC]` would. It only looks."""
         __tracebackhide__ = True
-        self._assert_no_steps(self.plan(spec), f"{spec} is not applied")
+        request, payload = self._request(spec) if spec is not None else ({}, None)
+        report = self._engine.call({"action": "check", **request}, payload)
+        if report["outcome"] != "unchanged":
+            raise self._failure(f"{spec} is not applied" if spec else "check failed", report)
 
     def assert_idempotent(self, spec: File) -> None:
         """Apply twice, and fail if the second apply changes anything. The spec stays applied."""
         __tracebackhide__ = True
         self.apply(spec)
-        self._assert_no_steps(self.apply(spec), f"a second apply of {spec} made changes")
+        if (second := self.apply(spec)).get("steps"):
+            raise self._failure(f"a second apply of {spec} made changes", second)
 
     def assert_round_trip(self, spec: File, *, allow: Texts = (), paths: Texts = ()) -> None:
         """Apply twice, reset, and fail on any difference but those of the packages that stay."""
@@ -74,16 +80,15 @@ class HostUnderTest(Snapshots):
 
     def _send(self, spec: File, *, dry: bool) -> Report:
         __tracebackhide__ = True
+        request, payload = self._request(spec)
+        return self._ask({"action": "apply", "dry": dry, **request}, payload)
+
+    def _request(self, spec: File) -> tuple[Request, Payload]:
+        __tracebackhide__ = True
         # These bring in pydantic and pyinfra, which a test of snapshots does not need.
         from hostundo.deploy.spec import load_spec
         from hostundo.operations.base.section import expand
 
         loaded = load_spec(os.fspath(spec))
         changes, payload = expand(loaded.sections, self._engine)
-        request = {"action": "apply", "name": loaded.name, "changes": changes, "dry": dry}
-        return self._ask(request, payload)
-
-    def _assert_no_steps(self, report: Report, what: str) -> None:
-        __tracebackhide__ = True
-        if report.get("steps"):
-            raise self._failure(what, report)
+        return {"name": loaded.name, "changes": changes}, payload

@@ -1,4 +1,4 @@
-"""The commands that read a spec: plan and apply."""
+"""The commands that read a spec: plan, apply and check."""
 
 import shlex
 import sys
@@ -45,6 +45,13 @@ def apply(arguments: Arguments) -> int:
     request = {"action": "apply", "name": spec.name}
     with closing(Fleet(arguments, SpecRequests(spec, saved=saved))) as fleet:
         return flow.change(arguments, fleet, request)
+
+
+def check(arguments: Arguments) -> int:
+    _require_hosts(arguments)
+    spec = load_spec(arguments.spec)
+    with closing(Fleet(arguments, SpecRequests(spec))) as fleet:
+        return flow.finish(arguments, fleet.look({"action": "check", "name": spec.name}))
 
 
 def _require_hosts(arguments: Arguments) -> None:

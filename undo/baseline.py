@@ -12,7 +12,8 @@ from hostundo.undo.kinds import KINDS
 from hostundo.undo.plan import Plan
 from hostundo.undo.programs import decode
 from hostundo.undo.resource import Key, Report, Step
-from hostundo.undo.snapshot import Snapshot
+from hostundo.undo.snapshot import Difference, Snapshot
+from hostundo.undo.snapshot.accounts import read_accounts
 from hostundo.undo.snapshot.capture import extend, retake, take
 from hostundo.undo.snapshot.format import loads
 from hostundo.undo.snapshot.system import installed_packages
@@ -23,7 +24,7 @@ _OURS = (places.HOME, places.RESCUED, places.LAUNCHER)
 def cover(host: Host, paths: Sequence[str]) -> None:
     """Take the baseline if this is the first run, or add the paths that it does not cover."""
     if not host.ledger.last_run:
-        snapshot = take(extra_paths=paths)
+        snapshot = {**take(extra_paths=paths), "accounts": read_accounts()}
     else:
         try:
             snapshot = _load()
@@ -49,13 +50,18 @@ def packages_changed() -> set[str]:
     return {name for name, now in installed_packages().items() if before.get(name) != now}
 
 
-def check(plan: Plan) -> Report:
-    """Fail the steps that the snapshot shows were not undone, and report the other differences."""
+def compare_host(allow: Sequence[str] = ()) -> tuple[Snapshot, list[Difference]]:
+    """The baseline, and how the host differs from it now."""
     from hostundo.undo.snapshot.compare import compare
 
+    before = _load()
+    return before, compare(before, retake(before), [*_OURS, *allow])
+
+
+def check(plan: Plan) -> Report:
+    """Fail the steps that the snapshot shows were not undone, and report the other differences."""
     try:
-        before = _load()
-        differences = compare(before, retake(before), _OURS)
+        before, differences = compare_host()
     except HostundoError as error:
         unknown = {"kind": "snapshot", "id": places.BASELINE, "before": None, "after": None}
         return {"differences": [{**unknown, "unknown": str(error)}], "packages": []}
@@ -73,6 +79,10 @@ def check(plan: Plan) -> Report:
         for d in differences
         if "package" in d or not _blame(plan, others + files.get(Key(d["kind"], d["id"]), []), d)
     ]
+    if foreign:
+        from hostundo.undo.snapshot.causes import add_causes
+
+        add_causes(foreign, before)
     return {"differences": foreign, "packages": installed}
 
 

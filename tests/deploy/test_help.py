@@ -61,6 +61,11 @@ def test_the_main_help_names_every_command_and_has_an_example(exits):
         ("status -i a -i b", "given twice"),
         ("status -i a --port x", "expected a port number"),
         ("demo --json", "unrecognized arguments: --json"),
+        ("diff", "a snapshot file or --baseline"),
+        ("diff a.json --baseline", "a snapshot file or --baseline"),
+        ("check '' -i a", "the name of the spec is empty"),
+        ("check --local -i a", "either -i"),
+        ("check node.yaml --limit gpu", "name them with -i"),
         ("cleanup all", "invalid choice"),
     ],
 )

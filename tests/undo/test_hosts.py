@@ -19,21 +19,22 @@ SPEC = """
 
 
 def test_looking_leaves_no_trace(lived_in, cli, tmp_path):
-    def look():
+    def look(checked):
         lived_in.run("touch /run/marker")
         before = observe(lived_in, paths=["/tmp", "/root", "/var/tmp", "/var/cache"])
         engine = Direct(lived_in)
         engine.plan(SPEC, None)
-        for action in ("status", "log", "check", "snapshot"):
+        for action in ("status", "log", "snapshot"):
             engine.ask(action, "unchanged")
+        engine.ask("check", checked)
         engine.ask("reset", None, dry=True)
         assert_same(before, observe(lived_in, paths=["/tmp", "/root", "/var/tmp", "/var/cache"]))
         touched = "find /etc /var/lib /usr/local /tmp /root -xdev -cnewer /run/marker"
         assert lived_in.run(touched).stdout == ""
 
-    look()
+    look("different")
     Direct(lived_in).apply(SPEC)
-    look()
+    look("unchanged")
 
 
 def test_what_a_host_cannot_do_is_a_blocker_and_all_are_told_at_once(bare):

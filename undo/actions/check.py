@@ -1,4 +1,4 @@
-"""Finds drift: where the host is no longer as it was applied."""
+"""Finds drift: where the host is no longer as it was applied, or not as a spec has it."""
 
 from __future__ import annotations
 
@@ -9,19 +9,43 @@ from hostundo.undo.report import plan_report
 from hostundo.undo.requests import Request
 from hostundo.undo.resource import Report
 
+_LISTS = ("steps", "blockers", "warnings")
+
 
 def check(request: Request, host: Host) -> Report:
-    """Its steps are what an apply would do to put the host right."""
+    """Its steps are what an apply would do to put the host right.
+
+    With a spec's `name` and `changes`, it compares the host with those too.
+    """
     ledger = host.ledger = Ledger.open()
     ledger.require_whole()
     wants = without(ledger.wants, ())
-    report = plan_report(Plan(host, "check", wants, list(wants)))
+    drift = plan_report(Plan(host, "check", wants, list(wants)))
     host.contents.missing.clear()
-    finished = all(entry.settled for entry in ledger.entries.values())
-    drifted = report["steps"] or report["blockers"] or not finished
-    return {
-        "outcome": "different" if drifted else "unchanged",
+    report = {
         "resources": len(wants),
-        "unfinished": not finished,
-        **{name: report[name] for name in ("steps", "blockers", "warnings")},
+        "applied": bool(wants),
+        "unfinished": not all(entry.settled for entry in ledger.entries.values()),
+        **{name: drift[name] for name in _LISTS},
     }
+    if request.get("changes"):
+        report["applied"] = any(request["name"] in by_name for by_name in wants.values())
+    if "changes" in request:
+        report.update(_with_spec(request, host, drift))
+    wrong = any(report.get(name) for name in ("steps", "blockers", "unfinished", "outdated"))
+    return {"outcome": "different" if wrong or not report["applied"] else "unchanged", **report}
+
+
+def _with_spec(request: Request, host: Host, drift: Report) -> Report:
+    """Where both speak of one resource, the spec's plan is what an apply would follow."""
+    from hostundo.undo.actions.apply import apply
+
+    host.forget_run()
+    plan = apply({**request, "dry": True}, host)
+    if plan["outcome"] != "blocked":  # or else the contents that it lacks may be what blocks it
+        host.contents.missing.clear()
+    report = {"name": request["name"], "outdated": plan["outcome"] != "unchanged"}
+    for name in _LISTS:
+        told = {(entry.get("kind"), entry.get("id")) for entry in plan[name]}
+        report[name] = plan[name] + [e for e in drift[name] if (e["kind"], e["id"]) not in told]
+    return report

@@ -2,6 +2,10 @@
 
 from __future__ import annotations
 
+import os
+
+from hostundo.undo import places
+from hostundo.undo.errors import HostundoError
 from hostundo.undo.host import Host
 from hostundo.undo.requests import Request
 from hostundo.undo.resource import Report
@@ -15,8 +19,29 @@ def snapshot(request: Request, host: Host) -> Report:
 
 
 def diff(request: Request, host: Host) -> Report:
-    before = request["snapshot"]
-    return differences_report(compare(before, retake(before), request.get("allow", ())))
+    """Takes `snapshot`, or `baseline` for the one from before the first change, and `allow`."""
+    allow = request.get("allow", ())
+    if request.get("baseline"):
+        from hostundo.undo import baseline
+
+        _require_baseline()
+        before, differences = baseline.compare_host(allow)
+    else:
+        before = request["snapshot"]
+        differences = compare(before, retake(before), allow)
+    if differences:
+        from hostundo.undo.snapshot.causes import add_causes
+
+        add_causes(differences, before)
+    return differences_report(differences)
+
+
+def _require_baseline() -> None:
+    if not os.path.exists(places.BASELINE):
+        why = "the first change takes one, and a full reset removes it"
+        why = f"{places.BASELINE} is missing" if os.path.exists(places.LOG) else why
+        fix = "compare with a snapshot of your own: hostundo diff FILE"
+        raise HostundoError(f"this host has no baseline: {why}", code="no-baseline", fix=fix)
 
 
 def differences_report(differences: list[Report]) -> Report:

@@ -12,8 +12,9 @@ from typing import TextIO
 from hostundo.undo.command.parser import Arguments
 from hostundo.undo.command.target import Reports, Target
 from hostundo.undo.errors import EXPECTED, HostundoError
+from hostundo.undo.output.folding import SCREEN, WHOLE
 from hostundo.undo.output.hosts import by_outcome, host_lines
-from hostundo.undo.output.report import problem_lines
+from hostundo.undo.output.problems import problem_lines
 from hostundo.undo.output.terminal import count, printable, show
 from hostundo.undo.requests import Request, failure
 
@@ -107,7 +108,8 @@ def _worst(statuses: Iterable[int]) -> int:
 def _show(
     arguments: Arguments, reports: Reports, stream: TextIO, *, plan_shown: bool = False
 ) -> None:
-    show(host_lines(reports, named=bool(arguments.inventory), plan_shown=plan_shown), stream)
+    named, screens = bool(arguments.inventory), WHOLE if arguments.verbose else SCREEN
+    show(host_lines(reports, named=named, plan_shown=plan_shown, screens=screens), stream)
 
 
 def _print_json(arguments: Arguments, **body: object) -> None:

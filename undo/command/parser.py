@@ -62,6 +62,7 @@ _TIME = _matching(r"\d{4}-\d\d-\d\dT[\d:.]+Z", "a rollout's id, as `status` show
 YES = option("-y --yes", "do not ask first")
 DRY_RUN = option("--dry-run", "show the plan and stop")
 JSON = option("--json", "report as JSON")
+VERBOSE = option("-v --verbose", "list everything, with nothing folded")
 LOCAL = option("--local", "act on this machine")
 NO_GUARD = option("--no-guard", "keep the change even if no new SSH login works afterwards")
 WIPING = (
@@ -121,7 +122,11 @@ COMMANDS = {
     ),
     "status": Command("show what is applied", "status -i inventory.yaml"),
     "log": Command("show every run and record", "log"),
-    "check": Command("find drift from what was applied", "check -i inventory.yaml --json"),
+    "check": Command(
+        "find drift from what was applied, and from a spec",
+        "check node.yaml -i inventory.yaml",
+        (option("spec", "also compare with this YAML spec", nargs="?"), LOCAL),
+    ),
     "rollback": Command(
         "undo the last apply only",
         "rollback -i inventory.yaml",
@@ -132,7 +137,7 @@ COMMANDS = {
             NO_GUARD,
         ),
     ),
-    "confirm": Command("keep a remote apply that is still waiting for a fresh login", "confirm"),
+    "confirm": Command("keep a remote change that is still waiting for a fresh login", "confirm"),
     "cleanup": Command(
         "take the claimed node down, and leave the host prepared",
         "cleanup wipe --dry-run",
@@ -186,8 +191,9 @@ COMMANDS = {
         "compare two snapshots, or one with the live host",
         "diff before.json",
         (
-            option("before", "a snapshot file"),
+            option("before", "a snapshot file", nargs="?"),
             option("after", "another; the live host if left out", nargs="?"),
+            option("--baseline", "compare with the host's snapshot from before the first change"),
             option("--allow", "one more allowlist entry", metavar="ENTRY", action="append"),
         ),
     ),
@@ -212,7 +218,9 @@ COMMANDS = {
         on_fleets=False,
         has_json=False,
     ),
-    "guard": Command("roll back an unconfirmed apply; the guard runs it", "guard", on_fleets=False),
+    "guard": Command(
+        "take back an unconfirmed change; the guard runs it", "guard", on_fleets=False
+    ),
     "boot": Command("restore what a reboot loses; the boot unit runs it", "boot", on_fleets=False),
 }
 
@@ -257,9 +265,11 @@ def parse() -> Arguments:
             allow_abbrev=False,
         )
         sub.set_defaults(needs_controller=command.needs_controller, inventory=None, json=False)
+        sub.set_defaults(verbose=False)
         if name not in sys.argv[1:2]:
             continue
-        for flags, settings in (*command.options, JSON) if command.has_json else command.options:
+        shared = [JSON] * command.has_json + [VERBOSE] * command.on_fleets
+        for flags, settings in (*command.options, *shared):
             sub.add_argument(*flags, **settings)
         fleet = sub.add_argument_group("other hosts")
         rolling = ROLLING if YES in command.options else ()
@@ -271,6 +281,7 @@ def parse() -> Arguments:
     if unknown:
         chosen.error(f"unrecognized arguments: {' '.join(unknown)}")
     _check(chosen, vars(arguments))
+    arguments.needs_controller |= bool(getattr(arguments, "spec", None))
     return arguments
 
 
@@ -290,6 +301,12 @@ def _check(parser: _Parser, given: dict[str, Any]) -> None:
             parser.error(f"--{name} is empty")
     if "plan" in given and not (given["plan"] or given["spec"]):
         parser.error("give a spec, or a saved plan with --plan")
+    if given.get("spec") == "":
+        parser.error("the name of the spec is empty")
+    if given.get("local") and given["inventory"]:
+        parser.error("give either -i with the hosts, or --local for this machine")
+    if "baseline" in given and given["baseline"] == (given["before"] is not None):
+        parser.error("give either a snapshot file or --baseline")
     if not (given["inventory"] or given["needs_controller"]):
         for name in _ONLY_FOR_FLEETS:
             if given.get(name):

@@ -36,7 +36,10 @@ def snapshot(arguments: Arguments, target: Target) -> int:
 
 
 def diff(arguments: Arguments, target: Target) -> int:
-    before, allow = _load(arguments.before), arguments.allow or []
+    allow = arguments.allow or []
+    if arguments.baseline:
+        return finish(arguments, target.look({"action": "diff", "baseline": True, "allow": allow}))
+    before = _load(arguments.before)
     if not arguments.after:
         return finish(
             arguments, target.look({"action": "diff", "snapshot": before, "allow": allow})

@@ -5,8 +5,11 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
+from hostundo.undo.output import losses
+from hostundo.undo.output.ending import UNDOING, absence, foreign_differences, has_run
+from hostundo.undo.output.folding import SCREEN, Room
 from hostundo.undo.output.report import report_lines
-from hostundo.undo.output.terminal import WIDTH, Line, count, wrapped
+from hostundo.undo.output.terminal import WIDTH, Line, count, paragraphs, wrapped
 from hostundo.undo.resource import Report
 
 # By outcome, in the order of the summary: what it is called there, and its style.
@@ -27,10 +30,12 @@ _MOST_CHARACTERS = 2 * WIDTH
 _NUMBERED = re.compile(r"(.*?)([0-9]{1,9})([^0-9]*)")
 
 
-def host_lines(reports: Mapping[str, Report], *, named: bool, plan_shown: bool) -> Iterator[Line]:
+def host_lines(
+    reports: Mapping[str, Report], *, named: bool, plan_shown: bool, screens: int = SCREEN
+) -> Iterator[Line]:
     groups: dict[tuple[Line, ...], list[str]] = {}
     for name, report in reports.items():
-        groups.setdefault(tuple(_lines(report, plan_shown)), []).append(name)
+        groups.setdefault(tuple(_lines(report, plan_shown, screens)), []).append(name)
     largest = max(groups.values(), key=len)
     for position, (lines, names) in enumerate(groups.items()):
         if position:
@@ -40,7 +45,7 @@ def host_lines(reports: Mapping[str, Report], *, named: bool, plan_shown: bool) 
             yield from wrapped("bold", f"{_listed(names, names is largest)}{many}:", "")
         yield from lines
     if len(reports) > 1:
-        yield from _summary_lines(reports)
+        yield from _summary_lines(reports, screens)
 
 
 def by_outcome(reports: Mapping[str, Report]) -> dict[str, list[str]]:
@@ -59,18 +64,20 @@ def _state(outcome: str, action: str) -> tuple[str, str]:
         return "answered", ""
     if outcome == "done" and action == "rollback":
         return "rolled back", "good"
+    if outcome == "rolled-back" and action in UNDOING:
+        return "taken back", "bad"
     return _STATES.get(outcome, (outcome, "bad"))
 
 
-def _lines(report: Report, plan_shown: bool) -> Iterable[Line]:
+def _lines(report: Report, plan_shown: bool, screens: int) -> Iterable[Line]:
     if "skipped" in report:
         return [("", line) for line in report["skipped"].split("\n")]
     if report["outcome"] == "untouched":
         return wrapped("~", f"Untouched: {report['error']['message']}.", "  ")
-    return report_lines(report, plan_shown=plan_shown)
+    return report_lines(report, plan_shown=plan_shown, screens=screens)
 
 
-def _summary_lines(reports: Mapping[str, Report]) -> Iterator[Line]:
+def _summary_lines(reports: Mapping[str, Report], screens: int) -> Iterator[Line]:
     yield from [("", ""), ("bold", f"Summary of {count(len(reports), 'host')}:")]
     groups = by_outcome(reports)
     largest = max(groups.values(), key=len)
@@ -80,6 +87,32 @@ def _summary_lines(reports: Mapping[str, Report]) -> Iterator[Line]:
         yield from wrapped(style, f"{len(names):>5} {state}: {listed}", " " * 8)
     if "untouched" in groups:
         yield "", "Run the command again to carry on."
+    # Hosts that have the same to say share a sentence, and none of their names is cut.
+    for tell in (
+        _remarks,
+        losses.left_sentences,
+        losses.loss_sentences,
+        losses.credential_sentences,
+    ):
+        hosts: dict[Line, list[str]] = {}
+        for name, report in reports.items():
+            for sentence in tell(report, Room(screens)):
+                hosts.setdefault(sentence, []).append(name)
+        for (style, text), names in sorted(hosts.items(), key=lambda told: told[0][0] == "bad"):
+            who = (
+                f"All {len(names):,}" if len(names) == len(reports) > 2 else ", ".join(fold(names))
+            )
+            yield from paragraphs([(style, f"{who}: {text}")])
+
+
+def _remarks(report: Report, room: Room) -> Iterator[Line]:
+    if absent := absence(report):
+        yield "bad", absent
+    if report["action"] in UNDOING and foreign_differences(report):
+        yield "~", "It has differences that hostundo did not make."
+    # An undo's notes are about what it left in place on purpose.
+    if has_run(report) and (report["action"] in UNDOING or report["outcome"] == "rolled-back"):
+        yield from losses.note_sentences(report, room)
 
 
 def _listed(names: Sequence[str], is_largest: bool) -> str:

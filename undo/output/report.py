@@ -1,155 +1,116 @@
-"""One host's report, whatever was asked of it."""
+"""One host's report: its steps, others' differences, and last the summary."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
-from hostundo.undo.output.steps import step_lines, totals
-from hostundo.undo.output.terminal import Line, count, printable, wrapped
+from hostundo.undo.output.ending import UNDOING, ending_lines, foreign_differences, has_run
+from hostundo.undo.output.folding import SCREEN, Room
+from hostundo.undo.output.losses import (
+    credential_sentences,
+    has_losses,
+    loss_sentences,
+    note_sentences,
+)
+from hostundo.undo.output.problems import problem_list
+from hostundo.undo.output.steps import brief_step_lines, step_lines
+from hostundo.undo.output.terminal import Line, paragraphs
 from hostundo.undo.resource import Report
 
-_NOTHING_TO_DO = {
-    "apply": "No changes. The host matches the spec.",
-    "boot": "Nothing to restore.",
-    "check": "No drift. The host is as it was applied.",
-    "confirm": "No apply is waiting to be confirmed.",
-    "guard": "No apply is waiting to be confirmed.",
-    "cleanup": "No node is claimed on this host.",
-    "diff": "No differences.",
-    "reset": "Nothing is applied.",
-    "rollback": "There is no apply to roll back.",
-}
+_HEIGHT = 22  # of a screen, less the host's name and the next prompt
+_BETWEEN = 4  # the empty lines between the parts, and the word on folding
+_FEWEST_DIFFERENCES = 6
+_LONGEST_DIFF = 60
+_FOLDED = "(Long lists are folded. --verbose and --json give them whole.)"
 
 
-def report_lines(report: Report, *, plan_shown: bool = False) -> Iterator[Line]:
+def report_lines(
+    report: Report, *, plan_shown: bool = False, screens: int = SCREEN
+) -> Iterator[Line]:
+    """With `plan_shown`, the user has just agreed to the steps, so they are not shown again."""
     if report["action"] in ("status", "log") and "error" not in report:
         from hostundo.undo.output import history
 
         yield from (history.status_lines if "names" in report else history.log_lines)(report)
         return
-    parts = [] if plan_shown else [_plan_lines(report)]
-    parts += [_remarks(report, plan_shown), _foreign_lines(report), _ending(report)]
-    if report["action"] == "record":
-        from hostundo.undo.output.record import record_parts
-
-        parts = record_parts(report)
-    for position, part in enumerate(filter(None, map(list, parts))):
+    room = Room(screens)
+    remarks = [*_remarks(report, room, plan_shown), *paragraphs(loss_sentences(report, room))]
+    ending = [*_ending(report), *paragraphs(credential_sentences(report, room))]
+    spare = _HEIGHT - _BETWEEN - len(remarks) - len(ending)
+    foreign = _foreign_lines(report, room, max(spare - 2, _FEWEST_DIFFERENCES))
+    # A recording's steps are known only afterwards.
+    again = plan_shown and report["action"] != "record"
+    steps = [] if again else _step_lines(report, room, spare - len(foreign))
+    output = [("dim", f"  | {line}") for line in report.get("output", "").splitlines()]
+    if room.folded:
+        (foreign or steps or output).append(("dim", _FOLDED))
+    for position, part in enumerate(filter(None, [output, steps, foreign, remarks, ending])):
         yield from [("", ""), *part] if position else part
 
 
-def _plan_lines(report: Report) -> Iterator[Line]:
-    if report["action"] == "check" and report.get("steps"):
-        yield "bold", "To put the host right (as it is now -> as it was applied):"
-    yield from step_lines(report.get("steps", ()))
+def deploy_lines(report: Report) -> Iterator[Line]:
+    """What a success has to say in a pyinfra deploy, which has its own table of changes."""
+    room = Room()
+    if report["outcome"] == "planned" and report["action"] in UNDOING:
+        yield from step_lines([step for step in report["steps"] if step["destructive"]], room)
+    yield from _foreign_lines(report, room, _HEIGHT)
+    yield from _remarks(report, room, plan_shown=False)
+    yield from paragraphs([*loss_sentences(report, room), *credential_sentences(report, room)])
 
 
-def problem_lines(style: str, label: str, problem: Report) -> Iterator[Line]:
-    about = printable(f"{problem['kind']} {problem['id']}: ") if problem.get("kind") else ""
-    message = problem.get("message") or problem["reason"]
-    # Editors and grep expect `file:line: message` on one line.
-    whole = problem.get("code") == "bad-input"
-    # Further lines are indented, so that what a program said cannot pass for a line of ours.
-    text = f"{label}: {about}{message}".replace("\n", "\n" if whole else "\n  ")
-    for paragraph in text.split("\n"):
-        yield from [(style, paragraph)] if whole else wrapped(style, paragraph, "  ")
-    if problem.get("fix"):
-        yield "", f"  Fix: {problem['fix']}"
+def _step_lines(report: Report, room: Room, spare: int) -> list[Line]:
+    steps = report.get("steps", ())
+    lines = list(step_lines(steps, room, done=has_run(report)))
+    if report["action"] == "check" and steps:
+        goal = "the spec has it" if report.get("name") else "it was applied"
+        return [("bold", f"To put the host right (as it is now -> as {goal}):"), *lines]
+    # An undo's steps give way to what it has to tell.
+    telling = has_losses(report) or "credentials" in report
+    if steps and report["action"] in UNDOING and has_run(report) and telling:
+        most = max(spare, 1) if room.screens == SCREEN else _HEIGHT
+        if not room.fits(len(lines), most):
+            return brief_step_lines(steps, room, most * room.screens)
+    return lines
 
 
-def _remarks(report: Report, plan_shown: bool) -> Iterator[Line]:
+def _remarks(report: Report, room: Room, plan_shown: bool) -> Iterator[Line]:
     # A plan's warnings are not told again, under the plan or beside the leftovers they became.
     told = plan_shown or report.get("leftovers")
     warnings = [w for w in report.get("warnings", ()) if not told or w["code"] == "hook-failed"]
     report = {**report, "warnings": warnings}
+    if has_run(report):
+        yield from paragraphs(note_sentences(report, room))
+        report["notes"] = ()
     for style, label, name in (
         ("", "Note", "notes"),
         ("~", "Warning", "warnings"),
         ("bad", "Blocker", "blockers"),
+        ("~", "Not undoable", "not_undoable"),
         ("~", "Given up", "forgotten"),
         ("bad", "Leftover", "leftovers"),
     ):
-        for problem in report.get(name, ()):
-            yield from problem_lines(style, label, problem)
-    for kept in report.get("rescued", ()):
-        message = f"someone else's version is saved as {kept['place']}"
-        yield from problem_lines("~", "Rescued", {**kept, "message": message})
-    if report.get("packages"):
-        yield from problem_lines(
-            "", "Packages that stay", {"message": ", ".join(report["packages"])}
-        )
+        yield from problem_list(style, label, report.get(name, ()), room)
 
 
-def _foreign_lines(report: Report) -> Iterator[Line]:
-    foreign = _foreign(report)
-    if foreign:
-        if report["action"] != "diff":
-            yield "bold", "Changed since the snapshot, and not by hostundo:"
-        yield from difference_lines(foreign)
+def _foreign_lines(report: Report, room: Room, most: int) -> list[Line]:
+    foreign = foreign_differences(report)
+    if not foreign:
+        return []
+    from hostundo.undo.output.differences import difference_lines, each_difference
 
-
-def difference_lines(differences: list[Report]) -> Iterator[Line]:
-    from hostundo.undo.snapshot.show import lines
-
-    for symbol, text in lines(differences):
-        yield (symbol, f"  {symbol} {text}") if symbol else ("bold", text)
-
-
-def _foreign(report: Report) -> list[Report]:
-    return [found for found in report.get("differences", ()) if "package" not in found]
+    if report["action"] == "diff":  # here they are what was asked for
+        listed = each_difference(foreign)
+        fitting = room.fits(len(listed), _LONGEST_DIFF)
+        return listed if fitting else difference_lines(foreign, room, _LONGEST_DIFF)
+    heading: Line = "bold", "Changed since the snapshot, and not by hostundo:"
+    if report["action"] == "record":
+        heading = "~", "Not undoable, since it was not watched:"
+    return [heading, *difference_lines(foreign, room, most - 1)]
 
 
 def _ending(report: Report) -> Iterator[Line]:
-    action, outcome = report["action"], report["outcome"]
-    steps: Sequence[Report] = report.get("steps", ())
-    if "error" in report:
-        yield from problem_lines("bad", "Error", report["error"])
-        if outcome == "rolled-back":
-            yield "bold", "Rolled back. The host is as it was before this apply."
-        elif report.get("leftovers"):
-            yield "bad", "The rollback left something undone. Retry it with: hostundo rollback"
-    elif outcome == "blocked":
-        yield "bad", f"Blocked by {count(len(report['blockers']), 'problem')}. Nothing was changed."
-    elif "file" in report:
-        yield "good", f"Saved as {report['file']}."
-    elif outcome == "unchanged":
-        yield "good", _NOTHING_TO_DO.get(action, "Nothing to do.")
-    elif outcome == "different" and action == "check":
-        yield from _drift_lines(report)
-    elif outcome == "different":
-        yield "bad", f"{count(len(report['differences']), 'difference')}."
-    elif action == "confirm":
-        yield "good", "Confirmed. The apply stays."
-    elif outcome == "planned":
-        only_log = "no change to the host; only the undo log is brought up to date."
-        yield "bold", f"Plan: {totals(steps, done=False) if steps else only_log}"
-    else:
-        yield from _finished(report, steps)
+    if report["action"] != "record":
+        return ending_lines(report)
+    from hostundo.undo.output.record import record_ending
 
-
-def _drift_lines(report: Report) -> Iterator[Line]:
-    drifted = {(found["kind"], found["id"]) for found in [*report["steps"], *report["blockers"]]}
-    if drifted:
-        yield "bad", f"Drift in {count(len(drifted), 'resource')}. Apply the spec to put it right."
-    if report["unfinished"]:
-        yield "bad", "A run has not finished. If none is under way, apply or reset."
-
-
-def _finished(report: Report, steps: Sequence[Report]) -> Iterator[Line]:
-    title = report["action"].capitalize()
-    if report.get("leftovers"):
-        yield "bad", f"{title} finished with {count(len(report['leftovers']), 'leftover')}."
-        return
-    yield "good", f"{title} complete: {totals(steps, done=True)}"
-    if "differences" in report:
-        foreign = len(_foreign(report))
-        explained = len(report["differences"]) - foreign
-        but = (
-            f", but for {count(explained, 'difference')} that packages explain" if explained else ""
-        )
-        if foreign:
-            yield (
-                "~",
-                f"The snapshot shows {count(foreign, 'difference')} that hostundo did not make.",
-            )
-        else:
-            yield "good", f"The host matches its snapshot{but}."
+    return record_ending(report)

@@ -7,6 +7,7 @@ import re
 from collections.abc import Iterator, Sequence
 from itertools import groupby
 
+from hostundo.undo.output.folding import Room, by_folder, grouped, kinds_counted
 from hostundo.undo.output.terminal import WIDTH, Line, wrapped
 from hostundo.undo.resource import Report
 
@@ -21,16 +22,60 @@ _UNIT_FILE = re.compile(r"/etc/systemd/system/([^/]+\.[a-z]+)")
 _MASKING = (["link", None, "/dev/null"], ["link", "/dev/null", None])
 _PER_INTERFACE = re.compile(r"(net\.ipv[46]\.(?:conf|neigh))\.([^.]+)\.([^.]+)")
 _MOST_INTERFACES = 3
+_MOST_OF_A_KIND = 100
+_MOST_WHEN_FOLDED = 8
+_MOST_STRAYS = 20
 
 
-def step_lines(steps: Sequence[Report]) -> Iterator[Line]:
-    shown = [_as_mask(step) for step in _fold_interfaces(steps)]
+def step_lines(steps: Sequence[Report], room: Room, *, done: bool = False) -> Iterator[Line]:
+    """Until it is `done`, a destructive step is never folded."""
+    shown = _fold_crowds([_as_mask(step) for step in _fold_interfaces(steps, room)], room, done)
     for is_ours, group in groupby(sorted(shown, key=_is_our_boot_file), key=_is_our_boot_file):
         if is_ours:
             yield "dim", "  # hostundo's own files, for boot"
         # The parts of one file go under one heading.
         for _, parts in groupby(group, key=lambda step: (step["kind"], step["title"])):
             yield from _resource_lines(list(parts))
+
+
+def brief_step_lines(steps: Sequence[Report], room: Room, most: int) -> list[Line]:
+    """A line for each kind and action if `most` allows that, and else only their numbers."""
+    shown, lines = [_as_mask(step) for step in _fold_interfaces(steps, room)], []
+    for (kind, action), group in grouped(shown, _kind_and_action).items():
+        symbol = _ACTIONS[action][0]
+        head, titles = f"  {symbol} {kind} ", list(dict.fromkeys(step["title"] for step in group))
+        lines += wrapped(symbol, head + room.names(titles, WIDTH - len(head)), _INDENT)
+    return lines if len(lines) <= most else wrapped("", f"Steps: {kinds_counted(steps)}.", "  ")
+
+
+def _kind_and_action(step: Report) -> tuple[str, str]:
+    return step["kind"], step["action"]
+
+
+def _fold_crowds(steps: Sequence[Report], room: Room, done: bool) -> list[Report]:
+    """Where one kind has a great many steps, one step stands for each folder of them."""
+    foldable = [
+        step for step in steps if not step["for_boot"] and (done or not step["destructive"])
+    ]
+    instead: dict[int, Report | None] = {}
+    for crowd in grouped(foldable, _kind_and_action).values():
+        for title, group in () if room.fits(len(crowd), _MOST_OF_A_KIND) else _folds(crowd, room):
+            instead.update(dict.fromkeys(map(id, group)))
+            bare = {"title": title, "fields": [], "diff": [], "destructive": ""}
+            instead[id(group[0])] = {**group[0], **bare}
+    return [shown for step in steps if (shown := instead.get(id(step), step))]
+
+
+def _folds(crowd: list[Report], room: Room) -> Iterator[tuple[str, list[Report]]]:
+    most = _MOST_WHEN_FOLDED * room.screens
+    if not all(step["title"].startswith("/") for step in crowd):
+        yield room.names([step["title"] for step in crowd[most:]], WIDTH // 2), crowd[most:]
+        return
+    # The few files beside a large tree are often the ones to read.
+    folders, strays = by_folder(crowd, lambda step: step["title"], most), 0
+    for top, group in sorted(folders.items(), key=lambda folder: len(folder[1])):
+        if (strays := strays + len(group)) > _MOST_STRAYS:
+            yield room.folder(top, [step["title"] for step in group]), group
 
 
 def _is_our_boot_file(step: Report) -> bool:
@@ -65,7 +110,7 @@ def _as_mask(step: Report) -> Report:
     return step
 
 
-def _fold_interfaces(steps: Sequence[Report]) -> Iterator[Report]:
+def _fold_interfaces(steps: Sequence[Report], room: Room) -> Iterator[Report]:
     """A key that is put back in the same way on several interfaces is one line."""
     alike: dict[object, list[tuple[Report, re.Match[str] | None]]] = {}
     for position, step in enumerate(steps):
@@ -76,7 +121,7 @@ def _fold_interfaces(steps: Sequence[Report]) -> Iterator[Report]:
         step, key = group[0]
         if key and len(group) > 1:
             names = [other[2] for _, other in group if other]
-            few = len(names) <= _MOST_INTERFACES
+            few = len(names) <= _MOST_INTERFACES * room.screens
             listed = ",".join(names) if few else f"{names[0]} and {len(names) - 1} more"
             step = {**step, "title": f"{key[1]}.{{{listed}}}.{key[3]}"}
         yield step

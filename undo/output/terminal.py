@@ -74,5 +74,10 @@ def wrapped(style: str, text: str, indent: str, width: int = WIDTH) -> list[Line
     return [(style, line.replace("\0", " ")) for line in lines]
 
 
+def paragraphs(sentences: Iterable[Line], indent: str = "  ") -> list[Line]:
+    return [line for style, text in sentences for line in wrapped(style, text, indent)]
+
+
 def count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+    plural = "es" if noun.endswith(("ss", "sh")) else "" if noun.endswith("s") else "s"
+    return f"{number:,} {noun}{'' if number == 1 else plural}"

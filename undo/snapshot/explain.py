@@ -47,8 +47,13 @@ def explain_by_log(differences: list[Difference]) -> list[str]:
     return [found["id"] for found in changed if found["before"] is None and found["id"] in ours]
 
 
-def explain(differences: list[Difference], packages: Iterable[str]) -> None:
-    """Set "package" on each difference that comes from these packages or their dependencies."""
+def explain(
+    differences: list[Difference], packages: Iterable[str], *, trust_scripts: bool = True
+) -> None:
+    """Set "package" on each difference that comes from these packages or their dependencies.
+
+    Without `trust_scripts`, that an install script names an older file does not explain its change.
+    """
     asked = sorted(packages)
     known = [found for found in differences if "unknown" not in found]
     if not asked or not known:
@@ -65,6 +70,9 @@ def explain(differences: list[Difference], packages: Iterable[str]) -> None:
         found["package"] = name
     paths = {found["id"]: found for found in known if found["kind"] == "path"}
     install = Install(arrived, next((name for name in asked if name in arrived), min(arrived)))
+    if not trust_scripts:
+        for path in ACCOUNTS + [path for path, found in paths.items() if found["before"]]:
+            install.mentioned.pop(path, None)
     # Parents sort first, so a folder is settled before what is in it.
     for path in sorted(paths):
         if package := install.behind(paths[path], paths):

@@ -26,16 +26,16 @@ def lines(differences: list[Difference]) -> list[Line]:
     for kind, group in kinds.items():
         shown.append(("", kind))
         for difference, below in _folded(kind, group):
-            (symbol, text), *details = _describe(difference)
+            (mark, text), *details = _describe(difference)
             if below:
                 text += f", and {below:,} more below it"
             if difference.get("package"):
                 text += f" [package {difference['package']}]"
-            shown += [(symbol, text), *details]
+            shown += [(mark, text), *details]
     return shown
 
 
-def _symbol(difference: Difference) -> str:
+def symbol(difference: Difference) -> str:
     if "unknown" in difference:
         return "?"
     return "+" if difference["before"] is None else "-" if difference["after"] is None else "~"
@@ -43,7 +43,7 @@ def _symbol(difference: Difference) -> str:
 
 def _folded(kind: str, group: list[Difference]) -> Iterator[tuple[Difference, int]]:
     """Each difference to show, with the number of others that it stands for."""
-    marks = {found["id"]: (_symbol(found), found.get("package")) for found in group}
+    marks = {found["id"]: (symbol(found), found.get("package")) for found in group}
     whole = {key: mark for key, mark in marks.items() if mark[0] in "+-"}
     tops: dict[str, str] = {}
     if kind in TREES:
@@ -68,27 +68,27 @@ def _folded(kind: str, group: list[Difference]) -> Iterator[tuple[Difference, in
 
 
 def _describe(difference: Difference) -> list[Line]:
-    symbol, name = _symbol(difference), difference["id"]
+    mark, name = symbol(difference), difference["id"]
     old, new = difference["before"], difference["after"]
-    if symbol == "?":
+    if mark == "?":
         subject = "" if name == "*" else f"{name}: "
-        return [(symbol, f"{subject}could not be listed: {difference['unknown']}")]
+        return [(mark, f"{subject}could not be listed: {difference['unknown']}")]
     if isinstance(old, str) or isinstance(new, str):
         values = " -> ".join(value or '""' for value in (old, new) if value is not None)
-        return [(symbol, f"{name}: {values}")]
+        return [(mark, f"{name}: {values}")]
     rules = _rule_lines(old or {}, new or {})
-    if symbol != "~":
+    if mark != "~":
         value = old or new or {}
         summary = ", ".join(_field(key, value[key]) for key in SUMMARY_FIELDS if key in value)
         if "target" in value:
             summary = f"link to {value['target']}"
-        return [(symbol, f"{name} ({summary})" if summary else name), *rules]
+        return [(mark, f"{name} ({summary})" if summary else name), *rules]
     old, new = _with_count(old, new), _with_count(new, old)
     fields = [field for field in changed_fields(old, new) if field != "lines"]
     if "type" in fields and difference["kind"] == "path":
         fields = ["type"]
     changes = ", ".join(_change(field, old.get(field), new.get(field)) for field in fields)
-    return [(symbol, f"{name}: {changes}" if changes else name), *rules]
+    return [(mark, f"{name}: {changes}" if changes else name), *rules]
 
 
 def _with_count(value: dict[str, Any], other: dict[str, Any]) -> dict[str, Any]:

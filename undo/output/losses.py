@@ -1,0 +1,90 @@
+"""What a run deleted, rescued or left, as the sentences that its report ends with."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator, Sequence
+
+from hostundo.undo import places
+from hostundo.undo.output.folding import Room, grouped, kinds_counted
+from hostundo.undo.output.terminal import WIDTH, Line
+from hostundo.undo.resource import Report
+
+_MOST_PATHS = 12
+_MOST_IN_FULL = 3
+_STAYING = {"packages": "Packages", "users": "New users", "groups": "New groups"}
+_LEFT = {"leftovers": "Left", "forgotten": "Given up", "not_undoable": "Not undoable"}
+_FIELDS = ("deleted", "rescued", "credentials", "differences", "notes", *_STAYING, *_LEFT)
+# Each run has a folder of its own, just below the rescue folder.
+_RUN_DEPTH = places.RESCUED.count("/") + 2
+
+
+def has_losses(report: Report) -> bool:
+    """Whether it tells of anything that was deleted, rescued or left."""
+    return any(report.get(name) for name in _FIELDS)
+
+
+def loss_sentences(report: Report, room: Room) -> Iterator[Line]:
+    """The gravest come last, where they cannot scroll away."""
+    for name, label in _STAYING.items():
+        if report.get(name):
+            yield "", f"{label} that stay: {room.names(report[name], 3 * WIDTH)}"
+    deleted = grouped(report.get("deleted", ()), lambda entry: bool(entry.get("foreign")))
+    if False in deleted:
+        yield "", f"Deleted with the node: {_own_state(deleted[False], room)}"
+    yield from _rescued(report.get("rescued", ()), room)
+    if True in deleted:
+        named = room.resources(deleted[True], _MOST_PATHS)
+        yield "bad", f"Deleted for good, although the node did not make it: {named}"
+
+
+def note_sentences(report: Report, room: Room) -> Iterator[Line]:
+    """Each note once, with all that it is true of. The packages that stay have their own line."""
+    told = {("package", name) for name in report.get("packages", ())}
+    notes = [n for n in report.get("notes", ()) if (n.get("kind"), n.get("id")) not in told]
+    for (kind, message), alike in grouped(notes, lambda n: (n.get("kind"), n["message"])).items():
+        label = "path " if kind == "path" else ""
+        about = f"{label}{room.resources(alike, _MOST_PATHS)}: " if kind else ""
+        yield "", f"Note: {about}{message}"
+
+
+def left_sentences(report: Report, room: Room) -> Iterator[Line]:
+    """Only the names, for where the reasons have been given already."""
+    for name, label in _LEFT.items():
+        if report.get(name):
+            yield "bad", f"{label}: {room.resources(report[name], _MOST_PATHS)}"
+
+
+def credential_sentences(report: Report, room: Room) -> Iterator[Line]:
+    if "credentials" not in report:
+        return
+    if not report["credentials"]:
+        yield "good", "No credential of the node remains on the host."
+    for reason, kept in grouped(report["credentials"], lambda entry: entry["reason"]).items():
+        named = room.resources(kept, _MOST_PATHS)
+        yield "bad", f"A credential of the node remains in {named}: {reason}"
+
+
+def _own_state(deleted: Sequence[Report], room: Room) -> str:
+    if room.fits(len(deleted), _MOST_IN_FULL):
+        return room.resources(deleted, _MOST_PATHS)
+    paths = [{**entry, "what": ""} for entry in deleted if entry["kind"] == "path"]
+    others = kinds_counted(entry for entry in deleted if entry["kind"] != "path")
+    return ", ".join(filter(None, [room.resources(paths, _MOST_PATHS), others]))
+
+
+def _rescued(rescued: Sequence[Report], room: Room) -> Iterator[Line]:
+    if room.fits(len(rescued), _MOST_IN_FULL):
+        for kept in rescued:
+            not_made = "the node did not make it, so it is moved to"
+            how = not_made if kept.get("moved") else "someone else's version is saved as"
+            yield "~", f"Rescued: {kept['kind']} {kept['id']}: {how} {kept['place']}"
+        return
+    for (moved, _), group in grouped(rescued, _how_and_where).items():
+        folder = os.path.commonpath([os.path.dirname(kept["place"]) for kept in group])
+        what = "what the node did not make" if moved else "others' versions of"
+        yield "~", f"Rescued to {folder}, {what}: {room.resources(group, _MOST_PATHS)}"
+
+
+def _how_and_where(kept: Report) -> tuple[bool, tuple[str, ...]]:
+    return bool(kept.get("moved")), tuple(os.path.dirname(kept["place"]).split("/")[:_RUN_DEPTH])

@@ -1,0 +1,20 @@
+"""The host's own users and groups. A snapshot's hashes cannot tell which of them are new."""
+
+from __future__ import annotations
+
+import re
+
+from hostundo.undo import disk
+from hostundo.undo.programs import decode
+
+Accounts = dict[str, dict[str, int]]  # for "user" and "group", the id of each name
+
+_FILES = {"user": "/etc/passwd", "group": "/etc/group"}
+_ENTRY = re.compile(r"(?m)^([^:#\s]+):[^:\n]*:([0-9]+):")
+
+
+def read_accounts() -> Accounts:
+    return {
+        sort: {name: int(number) for name, number in _ENTRY.findall(decode(disk.read(path) or b""))}
+        for sort, path in _FILES.items()
+    }
