@@ -11,14 +11,15 @@ pytest.register_assert_rewrite("tests.support")
 from tests.support.cli import Cli  # noqa: E402
 
 RELEASE = os.environ.get("HOSTUNDO_TEST_RELEASE", "bookworm")
-VM_FIXTURES = {"vm", "node_vm"}
+NODE_FIXTURES = {"node_vm", "cluster"}
+VM_FIXTURES = {"vm", *NODE_FIXTURES}
 
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
     for item in items:
         fixtures = set(getattr(item, "fixturenames", ()))
-        if "node_vm" in fixtures:
+        if fixtures & NODE_FIXTURES:
             item.add_marker(pytest.mark.node)
         if fixtures & VM_FIXTURES:
             item.add_marker(pytest.mark.vm)
@@ -55,6 +56,16 @@ def vm(sandbox):
 @pytest.fixture(scope="session")
 def node_vm(sandbox):
     return sandbox.vm(flavour="node")
+
+
+@pytest.fixture(scope="module")
+def cluster(sandbox):
+    """A control plane for one file of tests: even when idle, it would slow the others."""
+    from hostundo.inventories.sandbox import Cluster
+
+    cluster = Cluster(sandbox)
+    yield cluster
+    cluster.discard()
 
 
 @pytest.fixture

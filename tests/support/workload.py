@@ -88,3 +88,9 @@ def deploy(cluster, host, secret, page):
         done
     """
     host.run(script, timeout=400)
+
+
+def remove(cluster):
+    """Delete it from the cluster, once the cluster has forgotten the worker."""
+    objects = ("secret/web", "service/web", "persistentvolumeclaim/site", "persistentvolume/site")
+    cluster.kubectl("delete", "--ignore-not-found", *objects)
