@@ -13,7 +13,7 @@ from hostundo.undo.plan import Plan
 from hostundo.undo.programs import decode
 from hostundo.undo.resource import Key, Report, Step
 from hostundo.undo.snapshot import Difference, Snapshot
-from hostundo.undo.snapshot.accounts import read_accounts
+from hostundo.undo.snapshot.accounts import Accounts, read_accounts
 from hostundo.undo.snapshot.capture import extend, retake, take
 from hostundo.undo.snapshot.format import loads
 from hostundo.undo.snapshot.system import installed_packages
@@ -50,18 +50,18 @@ def packages_changed() -> set[str]:
     return {name for name, now in installed_packages().items() if before.get(name) != now}
 
 
-def compare_host(allow: Sequence[str] = ()) -> tuple[Snapshot, list[Difference]]:
-    """The baseline, and how the host differs from it now."""
+def compare_host(allow: Sequence[str] = ()) -> tuple[list[Difference], Accounts | None]:
+    """How the host differs from the baseline, and the accounts that it had then, if known."""
     from hostundo.undo.snapshot.compare import compare
 
     before = _load()
-    return before, compare(before, retake(before), [*_OURS, *allow])
+    return compare(before, retake(before), [*_OURS, *allow]), before.get("accounts")
 
 
 def check(plan: Plan) -> Report:
     """Fail the steps that the snapshot shows were not undone, and report the other differences."""
     try:
-        before, differences = compare_host()
+        differences, accounts = compare_host()
     except HostundoError as error:
         unknown = {"kind": "snapshot", "id": places.BASELINE, "before": None, "after": None}
         return {"differences": [{**unknown, "unknown": str(error)}], "packages": []}
@@ -82,7 +82,7 @@ def check(plan: Plan) -> Report:
     if foreign:
         from hostundo.undo.snapshot.causes import add_causes
 
-        add_causes(foreign, before)
+        add_causes(foreign, accounts)
     return {"differences": foreign, "packages": installed}
 
 

@@ -103,3 +103,8 @@ def test_the_plugin_does_not_take_a_matching_host_for_a_prepared_one(sandbox, ba
     hostundo.apply(spec)
     hostundo.assert_applied(spec)
     hostundo.assert_applied()
+
+
+def test_the_drift_fact_is_different_where_nothing_is_applied(sandbox, bare, tmp_path):
+    done = sandbox.run(["pyinfra", bare.name, "fact", "hostundo.facts.Drift"], cwd=tmp_path)
+    assert '"outcome": "different"' in done.stdout + done.stderr

@@ -169,8 +169,10 @@ def test_local_acts_on_the_machine_that_it_runs_on(sandbox, bare):
     for words in ("apply node.yaml -y", "apply --plan plan.json", "apply node.yaml -y -i ,"):
         assert full(words)[0] == 1
     assert not exists(bare, "/etc/a.conf")
+    assert full("check node.yaml --local")[0] == 2
     status, said = full("apply --plan plan.json --local")
     assert (status, content(bare, "/etc/a.conf")) == (0, "a"), said
+    assert full("check node.yaml --local")[0] == 0
 
     # None of these may come down to resetting this host.
     for words in ("-i ''", "-i ' '", "-i ,", "-i hosts.yaml", "--limit node1", "--user admin"):

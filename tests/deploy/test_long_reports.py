@@ -60,6 +60,7 @@ def test_after_150_packages_of_others_a_reset_fits_one_screen(lived_in, cli):
 
     whole = cli(lived_in, "diff", "--baseline", "--verbose", status=2).stdout
     assert all(f"+ tool{number} (1)" in whole for number in range(1, 151))
+    assert "+ /etc/tool77/tool77.conf (file) [package tool77]" in whole
     [report] = cli.json(lived_in, "diff", "--baseline", status=2)["hosts"].values()
     causes = {found["id"]: found.get("cause") for found in report["differences"]}
     for name in ("tool10.service", "/etc/alternatives/any10", "/var/lib/tool10/.profile"):

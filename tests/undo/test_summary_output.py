@@ -56,6 +56,21 @@ def test_a_wipe_with_thousands_of_rescues_fits_a_screen():
     assert "folded" not in whole
 
 
+def test_others_differences_give_way_to_a_wipes_losses():
+    def new(kind, name, cause=None):
+        found = {"kind": kind, "id": name, "before": None, "after": {}}
+        return {**found, "cause": {"kind": cause, "names": ["x"]}} if cause else found
+
+    kinds = ("package", "unit", "mount", "module", "link", "route", "rule", "ipset")
+    found = [new(kind, f"name{number}") for kind in kinds for number in range(150)]
+    tops = ("/etc", "/opt", "/run", "/usr/local", "/var/lib")
+    found += [new("path", f"{top}/name{number}") for top in tops for number in range(150)]
+    found += [new("path", "/etc/passwd", "user"), new("path", "/etc/group", "group")]
+    lines = shown(wiped(differences=found, rescued=[moved("/etc/kubernetes/a")], packages=["jq"]))
+    assert len(lines) <= 23
+    assert all(told in prose(lines) for told in (*tops, "150 packages installed", "150 units"))
+
+
 @pytest.mark.parametrize("lines_of", [report_lines, deploy_lines])
 def test_a_credential_that_remains_is_the_last_word(lines_of):
     text = prose(text for _, text in lines_of(wiped(credentials=[KEY])))

@@ -25,14 +25,14 @@ def diff(request: Request, host: Host) -> Report:
         from hostundo.undo import baseline
 
         _require_baseline()
-        before, differences = baseline.compare_host(allow)
+        differences, accounts = baseline.compare_host(allow)
     else:
         before = request["snapshot"]
-        differences = compare(before, retake(before), allow)
+        differences, accounts = compare(before, retake(before), allow), None
     if differences:
         from hostundo.undo.snapshot.causes import add_causes
 
-        add_causes(differences, before)
+        add_causes(differences, accounts)
     return differences_report(differences)
 
 

@@ -3,30 +3,34 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from itertools import chain
 
 from hostundo.undo.output.folding import WHOLE, Room, by_folder, grouped, kinds_counted
 from hostundo.undo.output.terminal import WIDTH, Line, count, wrapped
 from hostundo.undo.snapshot import Difference, show
 
 _PACKAGE_FATES = {"+": "installed", "~": "changed", "-": "removed"}
-_FEWEST_FOLDERS = 4
+_FEWEST_FOLDERS = 3
 
 
 def difference_lines(differences: list[Difference], room: Room, most: int) -> list[Line]:
     """In about `most` lines of a screen."""
     if room.screens == WHOLE:
-        return each_difference(differences)
+        return each_difference(differences, whole=True)
     causes = grouped(differences, _sort_of_cause)
     rest = causes.pop("", [])
     lines = [line for sort, group in causes.items() for line in _cause_lines(sort, group, room)]
+    if traces := [d for sort, group in causes.items() for d in group if d["kind"] != sort]:
+        room.folded = True
+        lines.append(("dim", f"      with {kinds_counted(traces)}"))
     listed = each_difference(rest)
     if room.fits(len(lines) + len(listed), most):
         return lines + listed
     return lines + _folded(rest, room, most * room.screens - len(lines))
 
 
-def each_difference(differences: list[Difference]) -> list[Line]:
-    lines = show.lines(differences)
+def each_difference(differences: list[Difference], *, whole: bool = False) -> list[Line]:
+    lines = show.lines(differences, whole=whole)
     return [(symbol, f"  {symbol} {text}") if symbol else ("bold", text) for symbol, text in lines]
 
 
@@ -44,9 +48,6 @@ def _cause_lines(sort: str, group: Sequence[Difference], room: Room) -> Iterator
     else:
         names = list(dict.fromkeys(name for found in group for name in found["cause"]["names"]))
         yield from _names_lines("+", f"{count(len(names), sort)} added", names, room)
-    if traces := [found for found in group if found["kind"] != sort]:
-        room.folded = True
-        yield "dim", f"      with {kinds_counted(traces)}"
 
 
 def _names_lines(symbol: str, what: str, names: Sequence[str], room: Room) -> list[Line]:
@@ -59,7 +60,12 @@ def _folded(differences: Sequence[Difference], room: Room, most: int) -> list[Li
     kinds = grouped(differences, lambda found: (found["kind"], "unknown" in found))
     paths = kinds.pop(("path", False), [])
     lines = [line for group in kinds.values() for line in _group_lines(group, room)]
-    folders = by_folder(paths, lambda found: found["id"], max(most - len(lines), _FEWEST_FOLDERS))
+    if len(lines) > max(most - _FEWEST_FOLDERS * bool(paths), 1):
+        lines = wrapped("~", f"  ~ {kinds_counted(chain(*kinds.values()))}", " " * 6)
+    folders = by_folder(paths, lambda found: found["id"], most - len(lines))
+    if len(folders) > max(most - len(lines), 1):
+        head = f"{count(len(paths), 'path')} in"
+        return wrapped("~", f"  ~ {head} {', '.join(folders)}", " " * 6) + lines
     in_folders = [line for top, group in folders.items() for line in _group_lines(group, room, top)]
     return in_folders + lines
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from hostundo.undo.output.ending import UNDOING, ending_lines, foreign_differences, has_run
-from hostundo.undo.output.folding import SCREEN, Room
+from hostundo.undo.output.folding import SCREEN, WHOLE, Room
 from hostundo.undo.output.losses import (
     credential_sentences,
     has_losses,
@@ -37,7 +37,7 @@ def report_lines(
     remarks = [*_remarks(report, room, plan_shown), *paragraphs(loss_sentences(report, room))]
     ending = [*_ending(report), *paragraphs(credential_sentences(report, room))]
     spare = _HEIGHT - _BETWEEN - len(remarks) - len(ending)
-    foreign = _foreign_lines(report, room, max(spare - 2, _FEWEST_DIFFERENCES))
+    foreign = _foreign_lines(report, room, max(spare - 1, _FEWEST_DIFFERENCES))
     # A recording's steps are known only afterwards.
     again = plan_shown and report["action"] != "record"
     steps = [] if again else _step_lines(report, room, spare - len(foreign))
@@ -99,7 +99,7 @@ def _foreign_lines(report: Report, room: Room, most: int) -> list[Line]:
     from hostundo.undo.output.differences import difference_lines, each_difference
 
     if report["action"] == "diff":  # here they are what was asked for
-        listed = each_difference(foreign)
+        listed = each_difference(foreign, whole=room.screens == WHOLE)
         fitting = room.fits(len(listed), _LONGEST_DIFF)
         return listed if fitting else difference_lines(foreign, room, _LONGEST_DIFF)
     heading: Line = "bold", "Changed since the snapshot, and not by hostundo:"

@@ -7,9 +7,11 @@ from __future__ import annotations
 
 import os
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 
+from hostundo.undo.errors import EXPECTED
 from hostundo.undo.packages import DPKG_INFO
-from hostundo.undo.snapshot import Difference, Snapshot
+from hostundo.undo.snapshot import Difference
 from hostundo.undo.snapshot.accounts import Accounts, read_accounts
 from hostundo.undo.snapshot.allowlist import Patterns
 from hostundo.undo.snapshot.explain import ACCOUNTS, BOOKKEEPING, explain
@@ -17,13 +19,16 @@ from hostundo.undo.snapshot.explain import ACCOUNTS, BOOKKEEPING, explain
 _GROUP_FILES = ("/etc/group", "/etc/gshadow")
 
 
-def add_causes(differences: Sequence[Difference], before: Snapshot) -> None:
-    """Set "cause" to {kind, names}, where the kind is package, user or group."""
+def add_causes(differences: Sequence[Difference], earlier: Accounts | None = None) -> None:
+    """Set "cause" to {kind, names}, where the kind is package, user or group.
+
+    Accounts are found only with the `earlier` ones to compare.
+    """
     known = [found for found in differences if "unknown" not in found and "package" not in found]
-    _by_packages(known)
-    if "accounts" in before:
-        paths = [found for found in known if found["kind"] == "path" and "cause" not in found]
-        _by_accounts(paths, before["accounts"])
+    with suppress(*EXPECTED):  # a broken package database must not stop a reset
+        _by_packages(known)
+        if earlier:
+            _by_accounts([d for d in known if d["kind"] == "path" and "cause" not in d], earlier)
 
 
 def _by_packages(differences: Sequence[Difference]) -> None:

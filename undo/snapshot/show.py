@@ -17,20 +17,31 @@ SHOWN_KEYS = 3
 SUMMARY_FIELDS = ("type", "kind", "source", "version", "count")
 
 
-def lines(differences: list[Difference]) -> list[Line]:
-    """Each line as (symbol, text). The symbol is +, -, ~, ? for unknown, or empty for a heading."""
+def lines(differences: list[Difference], *, whole: bool = False) -> list[Line]:
+    """Each line as (symbol, text). The symbol is +, -, ~, ? for unknown, or empty for a heading.
+
+    With `whole`, nothing is folded, and each line names its cause.
+    """
     kinds: dict[str, list[Difference]] = {}
     for difference in differences:
         kinds.setdefault(difference["kind"], []).append(difference)
     shown = []
     for kind, group in kinds.items():
         shown.append(("", kind))
-        for difference, below in _folded(kind, group):
+        for difference, below in ((found, 0) for found in group) if whole else _folded(kind, group):
             (mark, text), *details = _describe(difference)
             if below:
                 text += f", and {below:,} more below it"
             if difference.get("package"):
                 text += f" [package {difference['package']}]"
+            elif (
+                whole and kind != "package" and (cause := difference.get("cause", {})).get("names")
+            ):
+                text += f" [{cause['kind']} {', '.join(cause['names'])}]"
+            if not whole and len(details) > SHOWN_RULES:
+                details[SHOWN_RULES:] = [
+                    ("~", f"    and {len(details) - SHOWN_RULES:,} more lines")
+                ]
             shown += [(mark, text), *details]
     return shown
 
@@ -130,6 +141,4 @@ def _rule_lines(old: dict[str, Any], new: dict[str, Any]) -> list[Line]:
         if action != "equal":
             shown += [("-", f"    {line}") for line in before[start:end]]
             shown += [("+", f"    {line}") for line in after[new_start:new_end]]
-    if len(shown) > SHOWN_RULES:
-        shown[SHOWN_RULES:] = [("~", f"    and {len(shown) - SHOWN_RULES:,} more lines")]
     return shown
