@@ -12,9 +12,10 @@ from hostundo.undo.programs import decode
 
 # The C library has no wrapper for the call. These are its numbers, by the start of `uname -m`.
 _CALLS = {
-    "x86_64": 321, "aarch64": 280, "riscv": 280, "loongarch": 280, "arm": 386, "i": 357,
+    "x86_64": 321, "aarch64": 280, "riscv": 280, "loongarch": 280, "arm": 386, "i686": 357,
     "ppc": 361, "s390": 351,
 }  # fmt: skip
+_32_BIT = {"x86_64": "i686", "aarch64": "arm"}  # for a 32-bit Python on a 64-bit kernel
 _OPEN_BY_ID, _GET_INFO, _QUERY = 13, 15, 16
 _MOST_AT_A_HOOK = 64
 # The kernel has no bpf call, or no such hook; or the link has just gone.
@@ -48,6 +49,8 @@ def describe(program_id: int) -> str:
 
 def _bpf(command: int, arguments: bytes) -> int:
     machine = os.uname().machine
+    if struct.calcsize("P") == 4:
+        machine = _32_BIT.get(machine, machine)
     if not (call := next((_CALLS[name] for name in _CALLS if machine.startswith(name)), None)):
         raise HostundoError(f"BPF programs cannot be listed on {machine}", code="unreadable")
     buffer = ctypes.create_string_buffer(arguments, 128)  # the kernel writes beyond the arguments
