@@ -13,7 +13,9 @@ from hostundo.undo.resource import Report
 def write(report: Report) -> None:
     """Long lists are folded, since journald drops the end of a flood, where the summary is."""
     steps = [{**step, "diff": []} for step in report.get("steps", ())]
+    # Diffs and a recorded command's output may hold what the journal's readers should not see.
+    told = {"action": "reset", **report, "steps": steps, "output": ""}
     syslog.openlog("hostundo")
-    for _, text in report_lines({"action": "reset", **report, "steps": steps}, screens=JOURNAL):
+    for _, text in report_lines(told, screens=JOURNAL):
         if text:
             syslog.syslog(syslog.LOG_NOTICE, printable(text))
