@@ -3,15 +3,18 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Iterable, Iterator
 from hashlib import sha256
 
 from hostundo.undo import disk, places
 from hostundo.undo.errors import HostundoError
+from hostundo.undo.resource import Report
 
 CHUNK = 1 << 20
 SAVE_LIMIT = 2 << 30
 MEMORY_LIMIT = 8 << 20
+_NAME = "[0-9a-f]{64}"
 
 
 def digest(data: bytes) -> str:
@@ -33,6 +36,8 @@ def read_chunks(descriptor: int) -> Iterator[bytes]:
 class Contents:
     def __init__(self) -> None:
         self.missing: set[str] = set()  # what the controller has yet to send
+        self.warnings: list[Report] = []  # of what `discard` has rescued
+        self._names: dict[str, set[str]] = {}  # by the file that has them
         self._held: dict[str, list[bytes | tuple[int, int]]] = {}
         self._in_memory = 0
         self._spool: int | None = None
@@ -91,6 +96,10 @@ class Contents:
         path = _stored(name)
         os.makedirs(places.CONTENTS, 0o700, exist_ok=True)
         if not _holds(path, name):
+            # A run may be killed before it logs this. The list then shows that it is only a copy.
+            with open(places.CONTENTS_LIST, "ab", opener=disk.open_private) as file:
+                file.write(f"{name}\n".encode())
+            self._names.clear()
             with open(f"{path}~", "wb", opener=disk.open_private) as file:
                 file.writelines(self.chunks(name) if chunks is None else chunks)
             if not _holds(f"{path}~", name):
@@ -100,14 +109,52 @@ class Contents:
 
     def sync(self) -> None:
         if self._unsynced:
-            disk.sync([*self._unsynced, places.CONTENTS, places.HOME])
+            disk.sync([*self._unsynced, places.CONTENTS_LIST, places.CONTENTS, places.HOME])
             self._unsynced.clear()
 
     def stored(self) -> list[str]:
         return os.listdir(places.CONTENTS) if os.path.isdir(places.CONTENTS) else []
 
     def discard(self, name: str) -> None:
+        """One that neither the list nor the log explains may be an original, so is rescued."""
+        explained = any(name in self._named_in(file) for file in (places.CONTENTS_LIST, places.LOG))
+        if not explained and _is_whole(name):
+            self.warnings.append(_rescue(name))
         disk.remove(_stored(name))
+
+    def copy_unexplained(self) -> list[Report]:
+        """Rescue, once, each content that the log does not name. The right log may yet need it."""
+        from glob import glob
+
+        kept = set(map(os.path.basename, glob(f"{places.RESCUED}/*/contents/*")))
+        unexplained = set(self.stored()) - self._named_in(places.LOG)
+        return [_rescue(name) for name in sorted(unexplained) if name[:60] not in kept]
+
+    def _named_in(self, file: str) -> set[str]:
+        if file not in self._names:
+            self._names[file] = names_in(disk.read(file) or b"")
+        return self._names[file]
+
+
+def names_in(data: bytes) -> set[str]:
+    return set(re.findall(_NAME, data.decode("latin-1")))
+
+
+def _is_whole(name: str) -> bool:
+    """False for what a kill or a power cut left half saved."""
+    if name.endswith("~"):
+        return False
+    return not re.fullmatch(_NAME, name) or _holds(_stored(name), name)
+
+
+def _rescue(name: str) -> Report:
+    from hostundo.undo import rescue
+
+    with open(_stored(name), "rb") as file:
+        place = rescue.keep_chunks(f"contents/{name}", read_chunks(file.fileno()))
+    message = f"the log does not explain this saved content, so it is kept as {place}"
+    about = {"kind": "log", "id": places.CONTENTS, "code": "unexplained-content"}
+    return {**about, "message": message, "fix": "see whether it is a file that you miss"}
 
 
 def _stored(name: str) -> str:

@@ -7,88 +7,26 @@ from __future__ import annotations
 
 import os
 import re
-import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
-from hostundo.undo import VERSION, disk, guard, library, places
-from hostundo.undo.errors import HostundoError, explain
+from hostundo.undo import VERSION, disk, guard, launcher, library, places
+from hostundo.undo.contents import Contents
+from hostundo.undo.errors import explain
 from hostundo.undo.host import Host
 from hostundo.undo.ledger import Ledger
 from hostundo.undo.resource import Report
 
 RESERVE_BYTES = 4 << 20
 BLOCK = 4096
-_MARK = b"# Written by hostundo."
-_MADE_FOLDER = b"# hostundo made the folder too.\n"
-_LAUNCHER = """\
-#!/bin/sh
-{mark} It goes with the last undo.
-[ -r {engine} ] && for python in {python} python3; do
-    command -v "$python" >/dev/null && exec "$python" -I -S -B {engine} "$@"
-done
-if [ "$(id -u)" != 0 ]; then
-    IFS=:
-    for folder in $PATH; do
-        other=$folder/hostundo
-        [ -x "$other" ] && ! [ "$other" -ef "$0" ] && exec "$other" "$@"
-    done
-    echo "hostundo needs root: run it with sudo" >&2
-elif [ "$1" = reset ] && [ ! -e {log} ] && [ ! -e {log_length} ]; then
-    rm -rf --one-file-system {home} && rm -f {launcher} && echo "Nothing is applied." && exit 0
-else
-    echo "{engine} cannot be run: use hostundo from another machine, with -i" >&2
-fi
-exit 1
-"""
 
 
 def check_launcher() -> None:
-    if os.path.lexists(places.LAUNCHER) and not _launcher_is_ours():
-        raise HostundoError(
-            f"{places.LAUNCHER} exists, and hostundo did not write it",
-            code="launcher-taken",
-            fix=f"move it: mv {places.LAUNCHER} /usr/local/bin/",
-        )
-
-
-def _launcher_is_ours() -> bool:
-    return os.path.isfile(places.LAUNCHER) and _MARK in (disk.read(places.LAUNCHER) or b"")[:100]
+    launcher.check()
 
 
 def install_launcher() -> None:
-    if os.path.lexists(places.LAUNCHER):
-        return
-    folder, name = os.path.split(places.LAUNCHER)
-    text = _LAUNCHER.format(
-        mark=_MARK.decode(),
-        python=_quote(sys.executable),
-        home=places.HOME,
-        engine=places.ENGINE,
-        log=places.LOG,
-        log_length=places.LOG_LENGTH,
-        launcher=places.LAUNCHER,
-    ).encode()
-    if not os.path.isdir(folder):
-        os.makedirs(folder, 0o755)
-        text += _MADE_FOLDER
-    parent = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
-    try:
-        # A file with no name until it is whole: a kill leaves no temporary file behind.
-        with open(os.open(folder, os.O_TMPFILE | os.O_WRONLY), "wb") as file:
-            file.write(text)
-            file.flush()
-            os.fchmod(file.fileno(), 0o755)
-            os.fsync(file.fileno())
-            with suppress(FileExistsError):
-                os.link(f"/proc/self/fd/{file.fileno()}", name, dst_dir_fd=parent)
-        os.fsync(parent)
-    finally:
-        os.close(parent)
-
-
-def _quote(word: str) -> str:
-    return "'" + word.replace("'", "'\\''") + "'"
+    launcher.install()
 
 
 def is_current(host: Host) -> bool:
@@ -128,8 +66,11 @@ def reserve_space(host: Host) -> None:
 
 
 def free_space() -> None:
+    """Every undo starts with this."""
     with suppress(OSError):
         os.unlink(places.RESERVE)
+    with suppress(OSError):
+        launcher.remove_temporary()
 
 
 def keep_caches(host: Host) -> None:
@@ -153,12 +94,18 @@ def tidy_after_undo(host: Host) -> list[Report]:
     ledger = host.ledger
     if not (ledger.entries or ledger.log.damage):
         with leaving() as leftovers:
-            uninstall()
+            host.warnings += uninstall()
         return leftovers
+    logged = Ledger.open()
+    with suppress(OSError):
+        if logged.log.damage:
+            host.warnings += host.contents.copy_unexplained()
+        elif logged.log.witness:
+            disk.sync([places.LOG])
+            logged.log.renew_witness()
     with suppress(OSError):
         reserve_space(host)
-    logged = Ledger.open().last_run
-    if all(logged.get(field) == ledger.last_run.get(field) for field in ("run", "outcome")):
+    if all(logged.last_run.get(name) == ledger.last_run.get(name) for name in ("run", "outcome")):
         return []
     return [_log_leftover("it cannot be written, so it still lists what has been undone")]
 
@@ -178,11 +125,15 @@ def _log_leftover(reason: str) -> Report:
     return {"kind": "log", "id": places.LOG, "reason": reason, "fix": fix}
 
 
-def uninstall() -> None:
-    """Call it holding the lock, when all that was restored is on the disk."""
+def uninstall() -> list[Report]:
+    """Call it holding the lock, when all that was restored is on the disk. Returns warnings."""
     guard.disarm()
+    contents = Contents()
+    for name in contents.stored():  # while the log is still there to explain them
+        contents.discard(name)
     disk.remove(places.LOG_LENGTH)
-    disk.sync([places.HOME])  # or after a power cut, the log could seem to have been lost
+    disk.sync([places.CONTENTS, places.HOME])  # or after a power cut, the log could seem lost
+    launcher.drop_witness()
     disk.remove(places.LOG)
     disk.sync([places.HOME])
     for folder, folders, files in os.walk(places.HOME, topdown=False):
@@ -190,16 +141,13 @@ def uninstall() -> None:
             os.unlink(f"{folder}/{name}")
         for name in folders:
             os.rmdir(f"{folder}/{name}")
-    launcher = disk.read(places.LAUNCHER) if _launcher_is_ours() else None
     with suppress(FileNotFoundError):
         os.rmdir(places.HOME)
     disk.sync([os.path.dirname(places.HOME)])
-    if launcher is not None and not os.path.exists(places.HOME):  # another run may have begun
-        os.unlink(places.LAUNCHER)
-        disk.sync([os.path.dirname(places.LAUNCHER)])
-        if launcher.endswith(_MADE_FOLDER):
-            disk.remove_if_empty(os.path.dirname(places.LAUNCHER))
+    if not os.path.exists(places.HOME):  # another run may have begun
+        launcher.remove()
+    return contents.warnings
 
 
 def is_present() -> bool:
-    return os.path.exists(places.HOME) or _launcher_is_ours()
+    return os.path.exists(places.HOME) or launcher.is_installed()

@@ -36,12 +36,13 @@ class Ledger:
         vars(self).update(folded or {})
         self._resumed_at = self.log.count
         for record in self.log.records():
-            self.fold(record)
+            if not (self.log.is_foreign and "kind" in record):
+                self.fold(record)
 
     @classmethod
     def open(cls) -> Ledger:
         log = Log.open()
-        return cls(log, checkpoint.resume(log))
+        return cls(log, None if log.is_foreign else checkpoint.resume(log))
 
     def keep_checkpoint(self) -> None:
         """Call it holding the lock, after a run. Plans amend entries, so it reads them anew."""

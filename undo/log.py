@@ -5,11 +5,13 @@ from __future__ import annotations
 import json
 import os
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from itertools import islice
 from typing import Any
 from zlib import crc32
 
-from hostundo.undo import VERSION, disk, places
+from hostundo.undo import VERSION, disk, launcher, places
+from hostundo.undo.contents import digest, names_in
 from hostundo.undo.errors import HostundoError
 
 FORMAT = 1
@@ -18,6 +20,9 @@ Record = dict[str, Any]
 _SEAL = b',"crc":"%08x"}'
 _SEAL_LENGTH = len(_SEAL % 0)
 _BATCH = 500
+_SAVE_SECONDS = 2  # from the last write of a saved content to its rename
+_FOREIGN = "it is from another host, or from before this host's last reset"
+_OLDER = "it is an older copy, which lacks the latest changes to this host"
 _to_json = json.JSONEncoder(separators=(",", ":")).encode
 
 
@@ -43,21 +48,54 @@ class Log:
     """Reads the bytes of a log, then appends to it.
 
     `promised` is how long the log was when a write last relied on it. Without that, a log cut
-    short would look like a crash, and a value of ours could later pass for an original.
+    short would look like a crash, and a value of ours could later pass for an original. The
+    `witness` says the same from outside our folder, in case all of that is replaced.
     """
 
-    def __init__(self, data: bytes, promised: int = 0) -> None:
+    def __init__(
+        self, data: bytes, promised: int = 0, witness: launcher.Witness | None = None
+    ) -> None:
         self.data = data
         self.promised = promised
         self.length = 0  # up to the end of the last whole record
         self.count = 0
         self.damage: list[str] = []
+        self.witness = witness
+        self._identity = _identity(data)
+        self._last_crc = ""  # of the record that was appended last
+        # None of its originals are this host's.
+        self.is_foreign = bool(witness and self._identity not in ("", witness.identity))
+        self._suspicion = ""
         _refuse_newer(data[:4096].partition(b"\n")[0])
 
     @classmethod
     def open(cls) -> Log:
+        witness = launcher.read_witness()  # first, so that a run under way cannot put it ahead
         promised = (disk.read(places.LOG_LENGTH) or b"").strip()
-        return cls(disk.read(places.LOG) or b"", int(promised) if promised.isdigit() else 0)
+        log = cls(disk.read(places.LOG) or b"", int(promised) if promised.isdigit() else 0, witness)
+        if log.promised and not witness:
+            with suppress(FileNotFoundError):  # a reset is just removing it
+                log._judge_unwitnessed()
+        return log
+
+    def _judge_unwitnessed(self) -> None:
+        """0.1.0 wrote no witness, and the launcher may be gone. A copy still shows by its times."""
+        first_line = self.data[:4096].partition(b"\n")[0]
+        header = _unseal([first_line])[0] if _is_sealed(first_line) else {}
+        self.is_foreign = "machine" in header and header["machine"] != _machine()
+        log = os.stat(places.LOG)
+        if self.is_foreign or log.st_ctime_ns <= log.st_mtime_ns:
+            return
+        if not launcher.is_installed():
+            self._suspicion = "it is a copy, put on a host that hostundo had left or never prepared"
+        elif os.path.isdir(places.CONTENTS):
+            named = names_in(self.data)
+            unnamed = (e.stat() for e in os.scandir(places.CONTENTS) if e.name not in named)
+            # A killed run leaves such contents too, but then nothing overwrites the log, and a
+            # clone or a relabelling touches them along with it.
+            saved = (s.st_ctime_ns for s in unnamed if s.st_ctime - s.st_mtime < _SAVE_SECONDS)
+            if any(log.st_mtime_ns < time <= log.st_ctime_ns for time in saved):
+                self._suspicion = _OLDER
 
     def records(self) -> Iterator[Record]:
         """Every record from `length` on that can be trusted."""
@@ -75,6 +113,17 @@ class Log:
         if self.length < self.promised:
             lost = f"it is cut short or damaged after record {self.count}"
             self.damage.append(lost if self.data else "it is missing or empty")
+        elif mismatch := self._mismatch():
+            self.damage.insert(0, mismatch)
+            self.promised = self.length + 1  # so that it stays damaged when more is appended
+
+    def _mismatch(self) -> str:
+        """Why a log that may be whole in itself does not explain this host."""
+        if self.is_foreign:
+            return _FOREIGN
+        if self.witness and _crc_before(self.data, self.witness.length) != self.witness.crc:
+            return _OLDER if self._identity else "it has been deleted since this host was changed"
+        return self._suspicion
 
     def _sealed_lines(self, position: int) -> Iterator[tuple[int, bytes]]:
         while (end := self.data.find(b"\n", position)) >= 0:
@@ -93,7 +142,8 @@ class Log:
     def append(self, records: Iterable[Record]) -> None:
         """Add records and flush them, first dropping the torn line that a crash may have left."""
         if not self.count:
-            records = [{"format": FORMAT, "hostundo": VERSION}, *records]
+            origin = {"id": os.urandom(8).hex(), "machine": _machine()}
+            records = [{"format": FORMAT, "hostundo": VERSION, **origin}, *records]
         # A number is skipped after a lost tail, so that the damage stays visible.
         first = self.count + 1 + (self.length < self.promised)
         data = bytearray()
@@ -107,16 +157,42 @@ class Log:
             os.fsync(file.fileno())
         if not self.count:
             disk.sync([places.HOME, os.path.dirname(places.HOME)])
+            self._identity = _identity(bytes(data))
+        self._last_crc = _crc_before(data, len(data)) or self._last_crc
         self.count = first + data.count(b"\n") - 1
         self.length += len(data)
         self.promised = min(self.promised, self.length)
 
     def promise(self) -> None:
         """Note that the host is about to change on the word of what is logged so far."""
+        self.renew_witness()
         descriptor = disk.open_private(places.LOG_LENGTH, os.O_WRONLY | os.O_CREAT)
         with open(descriptor, "wb") as file:
             file.write(b"%019d\n" % self.length)
         self.promised = self.length
+
+    def renew_witness(self) -> None:
+        """Call it only when the log is synced."""
+        if self._identity and not self.damage:
+            crc = self._last_crc or _crc_before(self.data, self.length)
+            launcher.write_witness(launcher.Witness(self._identity, self.length, crc))
+
+
+def _crc_before(data: bytes | bytearray, end: int) -> str:
+    """The checksum of the record that ends there."""
+    return data[end - 11 : end - 3].decode("latin-1") if end <= len(data) else ""
+
+
+def _identity(data: bytes) -> str:
+    """What tells one log from another: its first two records, if they are whole."""
+    lines = data[: data.find(b"\n", data.find(b"\n") + 1) + 1].splitlines()
+    numbered = [line[:7] for line in lines] == [b'{"n":1,', b'{"n":2,']
+    return digest(b"".join(lines))[:16] if numbered and all(map(_is_sealed, lines)) else ""
+
+
+def _machine() -> str:
+    """systemd asks that the machine's id itself be kept private."""
+    return digest(b"hostundo" + (disk.read("/etc/machine-id") or b""))[:16]
 
 
 def _refuse_newer(first_line: bytes) -> None:

@@ -79,10 +79,7 @@ def _nearest(path: str) -> str:
 
 
 def _own_folders(plan: Plan) -> Iterator[Finding]:
-    needed = [places.HOME]
-    if not os.path.lexists(places.LAUNCHER):
-        needed.append(os.path.dirname(places.LAUNCHER))
-    for folder in map(_nearest, needed):
+    for folder in map(_nearest, (places.HOME, os.path.dirname(places.LAUNCHER))):
         if not os.access(folder, os.W_OK):
             message = "it is read-only or immutable, and hostundo keeps what undoes its work there"
             fix = f'mount -o remount,rw "$(findmnt -no TARGET -T {folder})"; chattr -i {folder}'

@@ -27,7 +27,8 @@ def test_a_log_of_format_1_opens_whole_and_is_undone(sandbox):
     host.run("cd /proc/sys/kernel/random; umount -q boot_id; mount --bind /root/boot boot_id")
     original = observe(host)
     Direct(host).apply((FIXTURES / "spec.yaml").read_text())
-    host.run("cd /var/lib/hostundo; rm -r contents log.*; mkdir /var/lib/kubelet")
+    host.run("cd /var/lib/hostundo; rm -r contents* log.*; mkdir /var/lib/kubelet")
+    host.run("sed -i '/^# witness/d' /usr/local/sbin/hostundo")  # that release wrote none
     for path in filter(Path.is_file, HOME.rglob("*")):
         host.write(f"/var/lib/hostundo/{path.relative_to(HOME)}", path.read_bytes(), mode=0o600)
 
