@@ -78,6 +78,12 @@ def test_a_credential_that_remains_is_the_last_word(lines_of):
     assert "No credential" not in text and "/var/log/pods" in text
 
 
+def test_an_unfinished_wipe_does_not_vouch_for_the_host():
+    unknown = {"kind": "node", "id": "cleanup", "reason": "the wipe did not finish"}
+    last = shown(wiped(credentials=[unknown]))[-1]
+    assert last == "A credential of the node may remain: the wipe did not finish"
+
+
 def test_a_fleets_summary_names_each_hosts_losses():
     reports = {f"node{number}": wiped() for number in range(1, 41)}
     reports["node7"] = wiped(rescued=[moved("/var/lib/kubelet/mine")])

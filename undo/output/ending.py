@@ -69,7 +69,7 @@ def _rolled_back(report: Report) -> str:
     action = report["action"]
     but = ", except for what is named above" if has_losses(report) else ""
     if action in UNDOING:
-        return f"The {action} was taken back as far as it could be. hostundo stays on the host."
+        return f"The {action} was taken back as far as it could be."
     if action == "record":  # a command may also have changed what nobody watched
         return f"Rolled back what was recorded{but}."
     return f"Rolled back{but}." if but else "Rolled back. The host is as it was before this apply."
@@ -106,6 +106,8 @@ def _finished(report: Report) -> Iterator[Line]:
     else:
         counted = f": {totals(report['steps'], done=True)}" if report.get("steps") else "."
         yield "good", f"{title} complete{counted}"
+    if report.get("account"):  # of what the guard has put back
+        yield from wrapped("bold", report["account"], "  ")
     if foreign:
         style = "bad" if report["outcome"] == "leftovers" and not report.get("leftovers") else "~"
         yield (

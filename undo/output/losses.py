@@ -61,8 +61,10 @@ def credential_sentences(report: Report, room: Room) -> Iterator[Line]:
     if not report["credentials"]:
         yield "good", "No credential of the node remains on the host."
     for reason, kept in grouped(report["credentials"], lambda entry: entry["reason"]).items():
-        named = room.resources(kept, _MOST_PATHS)
-        yield "bad", f"A credential of the node remains in {named}: {reason}"
+        # An entry for the node as a whole stands for a wipe that could not be checked.
+        named = room.resources([entry for entry in kept if entry["kind"] != "node"], _MOST_PATHS)
+        where = f"remains in {named}" if named else "may remain"
+        yield "bad", f"A credential of the node {where}: {reason}"
 
 
 def _own_state(deleted: Sequence[Report], room: Room) -> str:

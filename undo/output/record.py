@@ -13,7 +13,7 @@ from hostundo.undo.resource import Report
 
 
 def record_ending(report: Report) -> Iterator[Line]:
-    if report["outcome"] != "rolled-back":
+    if report["outcome"] != "rolled-back" and report.get("guard") != "fired":
         yield from _recorded(report)
     if "error" in report:
         yield from error_lines(report)
