@@ -127,7 +127,7 @@ def test_frozen_host_holds_up_neither_a_look_nor_the_next_batch(cli, sandbox, ho
         wait_at_gate(slow)
         # This lasts a whole timeout, which the slow host outlives because it keeps answering.
         looked = cli.json([frozen, last], "check", "--timeout=4", status=1)
-        assert outcomes(looked, [frozen, last]) == ["unreachable", "unchanged"]
+        assert outcomes(looked, [frozen, last]) == ["unreachable", "different"]
         slow.run("rm /run/hold")
         output, errors = process.communicate(timeout=300)
     finally:
