@@ -5,7 +5,7 @@ import sys
 
 from hostundo.inventories.sandbox import Sandbox
 from tests.support.direct import Direct
-from tests.support.node import UNITS
+from tests.support.node import LAYERS, UNITS
 
 FULL = {"pods": 110, "mounts": 500, "rules": 10_000, "files": 200_000}
 
@@ -29,7 +29,7 @@ for number in range({mounts}):
     how = ["--bind", "/srv/data"] if number % 2 else ["-t", "tmpfs", "tmpfs"]
     subprocess.run(["mount", *how, folder], check=True)
 for number in range({files}):
-    folder = f"/var/lib/containerd/snapshots/{{number // 1000}}/fs/{{number // 10}}"
+    folder = f"{layers}/{{number // 1000}}/fs/{{number // 10}}"
     if number % 10 == 0:
         os.makedirs(folder)
     with open(f"{{folder}}/{{number}}", "wb") as file:
@@ -69,7 +69,7 @@ def measure(size: dict[str, int], place: str) -> None:
         host = sandbox.container()
         host.run(UNITS)
         Direct(host).apply("extends: [kubernetes-claim]")
-        host.run(NODE.format(**size), timeout=1800)
+        host.run(NODE.format(layers=LAYERS, **size), timeout=1800)
         seconds, kilobytes = json.loads(host.run(MEASURE, timeout=1800).stdout)
         host.run("grep precious /srv/data/deep/file")
     node = ", ".join(f"{number:,} {name}" for name, number in size.items())

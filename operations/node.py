@@ -9,8 +9,10 @@ from pydantic import AfterValidator, BeforeValidator, Field, WithJsonSchema, mod
 from hostundo.operations.base.native import OWNER, Commands, add, host_operation
 from hostundo.operations.base.section import Expansion, section
 from hostundo.operations.base.values import AbsolutePath, Model, UnitName, matching
+from hostundo.undo.node import products
 from hostundo.undo.node.bounds import path_objection, unit_objection
-from hostundo.undo.resource import Change
+from hostundo.undo.node.claims import PATHS
+from hostundo.undo.resource import Change, State
 
 _BUILT_IN_CHAINS = ("INPUT", "OUTPUT", "FORWARD", "PREROUTING", "POSTROUTING")
 _HOST_ROUTE_TABLES = (0, 253, 254, 255)
@@ -94,6 +96,14 @@ TableRange = Annotated[
     str, BeforeValidator(_table_range), WithJsonSchema({"type": ["string", "integer"]})
 ]
 Protocol = Annotated[int, Field(ge=0, le=255), _refusing(_protocol_objection)]
+Product = Annotated[
+    str,
+    matching(
+        r"\.|(?!(.*/)?\.\.?(/|$))(?:[^\s/\[\]]|\[[\w-]+\])+(?:/(?:[^\s/\[\]]|\[[\w-]+\])+)*",
+        "a path or pattern below the claimed one, such as pki/*.key, or . for that path itself",
+    ),
+    AfterValidator(products.require_valid),
+]
 SysctlPattern = Annotated[
     str,
     matching(r"(?a)\w+(\.[\w/*-]+)*\.\w+", "a sysctl's name; * may stand for an interface"),
@@ -111,11 +121,26 @@ class Link(Model):
         return f"{self.name} {self.kind}"
 
 
+class Makes(Model):
+    state: list[Product] = Field(default=[], description="Deleted, with all inside.")
+    databases: list[Product] = Field(
+        default=[], description="Overwritten and deleted, since they may hold pods' secrets."
+    )
+    credentials: list[Product] = Field(
+        default=[], description="Overwritten and deleted, and looked for afterwards."
+    )
+
+
 class Node(Model):
     units: list[ClaimedUnit] = Field(default=[], description="Units to stop, with all they left.")
     slices: list[Slice] = Field(default=[], description="Slices or cgroups that hold the pods.")
     state_paths: list[ClaimedPath] = Field(default=[], description="Deleted by `wipe`.")
     volatile_paths: list[ClaimedPath] = Field(default=[], description="Deleted by `unmount`.")
+    makes: dict[AbsolutePath, Makes] = Field(
+        default={},
+        description="What the node's programs make under a claimed path. A wipe rescues the rest. "
+        "A path that is not listed here is all the node's.",
+    )
     netns: list[Pattern] = Field(default=[], description="Named network namespaces.")
     links: list[Link] = Field(default=[], description="Network links, by name and kind.")
     chain_prefixes: list[Prefix] = Field(
@@ -133,6 +158,9 @@ class Node(Model):
         default=[], description="Routes in any table that carry one of these protocol numbers."
     )
     bpf_pins: list[Pin] = Field(default=[], description="Pins, or folders of them.")
+    bpf_programs: list[Pattern] = Field(
+        default=[], description="Programs to detach, by name, besides those that use the pins."
+    )
     sysctls: list[SysctlPattern] = Field(
         default=[], description="Keys that the node sets by itself, besides the usual ones."
     )
@@ -151,6 +179,9 @@ class Node(Model):
     def _is_consistent(self) -> "Node":
         if both := set(self.state_paths) & set(self.volatile_paths):
             raise ValueError(f"{min(both)} is both a state path and a volatile path; keep one")
+        unclaimed = self.makes.keys() - {*self.state_paths, *self.volatile_paths}
+        if unclaimed and self.state_paths:  # a slip here would leave the real path with no list
+            raise ValueError(f"`makes` names {min(unclaimed)}; list it under `state_paths` too")
         listed = {_spelling(entry) for field in _SORTS for entry in getattr(self, field)}
         if unknown := set(self.without) - listed:
             raise ValueError(f"`without` names {min(unknown)!r}, which no list of the claim has")
@@ -162,12 +193,17 @@ _SORTS = {
     "units": "unit", "slices": "slice", "state_paths": "state", "volatile_paths": "volatile",
     "netns": "netns", "links": "link", "chain_prefixes": "chains", "comment_prefixes": "comments",
     "nftables": "nftables", "ipsets": "ipset", "route_tables": "route-table",
-    "route_protocols": "route-protocol", "bpf_pins": "bpf", "sysctls": "sysctl",
+    "route_protocols": "route-protocol", "bpf_pins": "bpf", "bpf_programs": "bpf-program",
+    "sysctls": "sysctl",
 }  # fmt: skip
 
 
 def _spelling(entry: object) -> str:
     return entry.name if isinstance(entry, Link) else str(entry)
+
+
+def _made_under(claim: Node, path: str) -> State:
+    return products.as_fields(claim.makes[path].model_dump() if path in claim.makes else None)
 
 
 @section("node", Node)
@@ -178,7 +214,8 @@ def expand(claim: Node, expansion: Expansion) -> Iterator[Change]:
         wanted = claim.model_dump(include={settings.get(sort, "")}, exclude_none=True)
         for entry in getattr(claim, field):
             if _spelling(entry) not in claim.without:
-                yield Change("claim", f"{sort} {entry}", {"claimed": True, **wanted})
+                made = _made_under(claim, entry) if sort in PATHS else {}
+                yield Change("claim", f"{sort} {entry}", {"claimed": True, **wanted, **made})
     for sort in ("sysctl", "module"):
         yield Change("claim", f"{sort} usual", {"claimed": True})
 

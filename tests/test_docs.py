@@ -25,6 +25,11 @@ def test_the_spec_reference_is_current():
     assert (ROOT / "docs/spec.md").read_text() == generated, "run: make docs"
 
 
+def test_the_engines_copy_of_the_profiles_lists_is_current():
+    generated = runpy.run_path(str(ROOT / "docs/write_products.py"))["products"]()
+    assert (ROOT / "undo/node/products.txt").read_text() == generated, "run: make docs"
+
+
 @pytest.mark.parametrize("text", SPECS)
 def test_every_spec_in_the_manual_is_valid(text, tmp_path):
     folder = tmp_path / "site"

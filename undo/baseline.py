@@ -12,7 +12,7 @@ from hostundo.undo.kinds import KINDS
 from hostundo.undo.plan import Plan
 from hostundo.undo.programs import decode
 from hostundo.undo.resource import Key, Report, Step
-from hostundo.undo.snapshot import Difference, Snapshot
+from hostundo.undo.snapshot import Difference, Section, Snapshot
 from hostundo.undo.snapshot.accounts import Accounts, read_accounts
 from hostundo.undo.snapshot.capture import extend, retake, take
 from hostundo.undo.snapshot.format import loads
@@ -41,12 +41,18 @@ def _load() -> Snapshot:
     return loads(decode(data), places.BASELINE)
 
 
+def section(name: str) -> Section:
+    """One part of the baseline, which is empty if there is none."""
+    try:
+        found: Section = _load()["sections"].get(name, {})
+    except HostundoError:
+        return {}
+    return found
+
+
 def packages_changed() -> set[str]:
     """Those installed or upgraded since the baseline. Without one, any may have been."""
-    try:
-        before = _load()["sections"].get("package", {})
-    except HostundoError:
-        before = {}
+    before = section("package")
     return {name for name, now in installed_packages().items() if before.get(name) != now}
 
 

@@ -22,6 +22,7 @@ class Host:
         self.engine = engine  # the text to install, where the request came with one
         self.request: Report = {}
         self.warnings: list[Report] = []  # from a run, about no one step
+        self.told: dict[str, list[Report]] = {}  # further lists for the run's report
         self.contents = Contents()
         self.ledger = Ledger()
         self.action = ""  # of the run being planned: apply, rollback, reset, boot...
@@ -44,6 +45,9 @@ class Host:
                 )
             self._kinds[name] = load(f"kinds.{KINDS[name]}")(self)
         return self._kinds[name]
+
+    def tell(self, field: str, about: Key, **what: object) -> None:
+        self.told.setdefault(field, []).append({**about._asdict(), **what})
 
     def logged_kinds(self) -> list[Kind]:
         logged = {key.kind for key in self.ledger.entries}

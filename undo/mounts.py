@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from hostundo.undo.errors import HostundoError
@@ -35,6 +36,12 @@ def read_mounts(process: int | str = "self") -> list[Mount]:
     """The mounts that a process sees, in the kernel's order. Touches none of them."""
     with open(f"/proc/{process}/mountinfo", "rb") as table:
         return parse_mounts(decode(table.read()))
+
+
+def holder_of(path: str, table: Sequence[Mount]) -> Mount:
+    """The mount that a path with no links in it is on."""
+    above = (m for m in reversed(table) if f"{path}/".startswith(f"{m.point.rstrip('/')}/"))
+    return max(above, key=lambda mount: len(mount.point))
 
 
 def parse_mounts(text: str) -> list[Mount]:

@@ -35,12 +35,14 @@ def plan_report(plan: Plan) -> Report:
 
 
 def run_report(run: Run) -> Report:
+    told = run.host.told
     return {
+        **told,
         "outcome": "leftovers" if run.leftovers else "done",
         "run": run.number,
         "blockers": [],
         "leftovers": _distinct(run.plan, run.leftovers),
-        "rescued": _distinct(run.plan, run.rescued),
+        "rescued": _distinct(run.plan, [*run.rescued, *told.get("rescued", ())]),
         "notes": _notes(run.plan),
     }
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import errno
 import os
+import stat
 import time
 from collections.abc import Iterable
 from functools import cache
@@ -11,40 +12,52 @@ from functools import cache
 from hostundo.undo import disk, places, programs
 
 COPY_TIMEOUT = 600
+_LONGEST_NAME = 240  # bytes, which leaves room to tell names apart
 
 
 @cache
-def _folder(root: str) -> str:
+def _folder() -> str:
     """A new folder for this request, so that nothing rescued before is ever replaced."""
     from tempfile import mkdtemp
 
-    os.makedirs(root, 0o700, exist_ok=True)
-    os.chmod(root, 0o700)
-    return mkdtemp(prefix=time.strftime("%Y%m%dT%H%M%SZ-", time.gmtime()), dir=root)
+    os.makedirs(places.RESCUED, 0o700, exist_ok=True)
+    os.chmod(places.RESCUED, 0o700)
+    return mkdtemp(prefix=time.strftime("%Y%m%dT%H%M%SZ-", time.gmtime()), dir=places.RESCUED)
 
 
 def start_afresh() -> None:
     _folder.cache_clear()
 
 
-def place_for(name: str, root: str = places.RESCUED) -> str:
-    parts = [part[:60] for part in name.split("/") if part not in ("", ".", "..")]
-    path = _folder(root)
-    for part in parts:
+def place_for(name: str) -> str:
+    """A path that is free. No folder above it is a link that was rescued earlier."""
+    parts = [part for part in name.split("/") if part not in ("", ".", "..")]
+    path = _folder()
+    for position, part in enumerate(parts, 1):
         os.makedirs(path, 0o700, exist_ok=True)
-        path = f"{path}/{part}"
-    while os.path.lexists(path):
-        path += "+"
+        path = f"{path}/{programs.decode(programs.encode(part)[:_LONGEST_NAME])}"
+        while os.path.lexists(path) and (position == len(parts) or not _is_folder(path)):
+            path += "+"
     return path
+
+
+def _is_folder(path: str) -> bool:
+    return stat.S_ISDIR(os.lstat(path).st_mode)
 
 
 def secure(path: str) -> str:
-    """Flush a rescued file and every folder above it."""
-    chain = [os.path.dirname(path) if os.path.islink(path) else path]
-    while chain[-1] != os.path.dirname(places.RESCUED):
-        chain.append(os.path.dirname(chain[-1]))
-    disk.sync(chain)
+    secure_all([path])
     return path
+
+
+def secure_all(paths: Iterable[str]) -> None:
+    """Flush rescued files and every folder above them."""
+    chain = set()
+    for path in paths:
+        chain.add(above := os.path.dirname(path) if os.path.islink(path) else path)
+        while above != os.path.dirname(places.RESCUED):
+            chain.add(above := os.path.dirname(above))
+    disk.sync(chain)
 
 
 def keep_chunks(name: str, chunks: Iterable[bytes]) -> str:

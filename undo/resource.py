@@ -90,6 +90,7 @@ class Step:
     triggered: bool = False  # a file that it watches changes
     affected: bool = False  # another step's write changes it too
     left_alone: bool = False
+    vetoed: bool = False  # blocked, and not even a reset may carry on with the rest
     blockers: list[Report] = field(default_factory=list)
     warnings: list[Report] = field(default_factory=list)
     leftovers: list[Report] = field(default_factory=list)
@@ -113,6 +114,10 @@ class Step:
     def block(self, message: str, code: str, fix: str = "", until: Stage | None = None) -> None:
         """Refuse this step. With `until`, only if it is still so after that revealing stage."""
         self.blockers.append({**self._problem(message, code, fix), "until": until})
+
+    def veto(self, message: str, code: str, fix: str) -> None:
+        self.vetoed = True
+        self.block(message, code, fix)
 
     def warn(self, message: str, code: str, fix: str = "") -> None:
         self.warnings.append(self._problem(message, code, fix))

@@ -2,8 +2,8 @@
 # The routes of host-gw carry no mark of flannel's, so a reset lists them and leaves them.
 version: 1
 node:
-  state_paths: [/opt/cni/bin/flannel]
-  volatile_paths: [/run/flannel]
+  state_paths: [/etc/cni/net.d/10-flannel.conflist, /opt/cni/bin/flannel]
+  volatile_paths: [/run/flannel]  # with it goes the blackhole route to the subnet that it names
   links:
     - {name: cni0, kind: bridge}
     - {name: "flannel.*", kind: vxlan}

@@ -4,6 +4,8 @@
 version: 1
 node:
   state_paths: [/etc/wireguard/server.priv, /etc/wireguard/server.pub]
+  makes:
+    /etc/wireguard/server.priv: {credentials: [.]}
   links:
     - {name: "wg518[2-9][0-9]", kind: wireguard}
     - {name: cbr0, kind: bridge}

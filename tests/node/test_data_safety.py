@@ -3,7 +3,7 @@
 import re
 
 from tests.support.direct import Direct
-from tests.support.node import POD, SPEC, START, hostundo, leftovers, succeeds
+from tests.support.node import LAYERS, POD, SPEC, START, hostundo, leftovers, succeeds
 from tests.support.stock import assert_same, observe
 
 # A file server of empty folders. It takes a request to list one, and never answers it.
@@ -27,14 +27,14 @@ while True:
 # Keeps swapping a folder of the node's for a link to the host's data, and moving another out.
 SWAPPER = """
 import os, contextlib
-os.chdir("/var/lib/kubelet")
+pods = "/var/lib/kubelet/pods"
 while True:
     for n in range(50):
         with contextlib.suppress(OSError):
-            os.rename(f"d{n}", f"e{n}")
-            os.symlink("/srv/data", f"d{n}")
+            os.rename(f"{pods}/d{n}", f"{pods}/e{n}")
+            os.symlink("/srv/data", f"{pods}/d{n}")
         with contextlib.suppress(OSError):
-            os.rename(f"e{n}/sub", f"/srv/moved/{n}")
+            os.rename(f"{pods}/e{n}/sub", f"/srv/moved/{n}")
 """
 
 
@@ -83,9 +83,9 @@ def test_volumes_of_every_shape_are_unmounted_with_their_data_intact(host):
         bind /srv/data pods/b/covered; bind /srv/volume pods/a/hidden/below
         mount -t tmpfs cover pods/a/hidden
         touch pods/a/hosts; mount --bind /srv/volume/file pods/a/hosts
-        ln -s /srv/data pods/a/link; ln /srv/volume/file /var/lib/containerd/hard
+        ln -s /srv/data pods/a/link; ln /srv/volume/file {LAYERS}/hard
         ln -s /srv/data /var/lib/cni
-        python3 -c 'import os
+        cd pods; python3 -c 'import os
 for _ in range(3000): os.mkdir("deep"); os.chdir("deep")'
     """)
     hostundo(host, "reset --yes --strict")
@@ -120,7 +120,7 @@ def test_an_unmount_that_hangs_ends_by_its_deadline(host):
     """)
     left = leftovers(hostundo(host, "cleanup wipe --yes", status=3))
     assert "did not finish in 10 s" in left[f"mount {POD}/remote/inner"]
-    host.run("test -e /var/lib/containerd/layers/1/file")
+    host.run(f"test -e {LAYERS}/1/file")
 
     host.run("systemctl kill --signal=CONT server")
     hostundo(host, "reset --yes")
@@ -132,8 +132,8 @@ def test_the_remover_stays_inside_a_tree_that_changes_under_it(host):
     Direct(host).apply(SPEC)
     host.write("/tmp/swapper.py", SWAPPER)
     host.run("""
-        mkdir -p /srv/moved /var/lib/kubelet/d{0..49}/sub/deep; touch /srv/moved/mine
-        touch /var/lib/kubelet/d{0..49}/sub/deep/{0..30}
+        mkdir -p /srv/moved /var/lib/kubelet/pods/d{0..49}/sub/deep; touch /srv/moved/mine
+        touch /var/lib/kubelet/pods/d{0..49}/sub/deep/{0..30}
         systemd-run --quiet --unit=swapper python3 /tmp/swapper.py
     """)
     assert host.run("hostundo cleanup wipe --yes", check=False).returncode in (0, 3)
@@ -148,14 +148,14 @@ def test_files_that_were_there_first_come_back_and_peoples_work_is_rescued(host)
         echo podman > 87-podman.conflist; setfacl -m u:nobody:r 87-podman.conflist
         echo edited > 88-edited.conf; ln -s 87-podman.conflist current; mkfifo pipe
         echo notes > /var/lib/kubelet/admin/notes
-        echo flags > /var/lib/kubelet/flags.env; printf 'old\\0' > /var/lib/kubelet/meta.db
+        echo flags > /var/lib/kubelet/flags.env; echo old > /var/lib/kubelet/config.yaml
     """)
     original = observe(host)
     Direct(host).apply(SPEC)
     host.run(f"""{START}
         cd /etc/cni/net.d
         mv 87-podman.conflist 87-podman.conflist.cilium_bak; echo more >> 88-edited.conf
-        echo mine >> /var/lib/kubelet/flags.env; printf 'new\\0' > /var/lib/kubelet/meta.db
+        echo mine >> /var/lib/kubelet/flags.env; echo new > /var/lib/kubelet/config.yaml
         rm current; mkdir current; touch current/x
         rm -r /var/lib/kubelet/admin; ln -s /srv/data /var/lib/kubelet/admin
         mkdir -p /tmp/deb/{{DEBIAN,etc/kubernetes/manifests}}; cd /tmp/deb
@@ -169,20 +169,19 @@ def test_files_that_were_there_first_come_back_and_peoples_work_is_rescued(host)
     report = hostundo(host, "reset --yes")
     rescued = {}
     for place in (one["place"] for one in report["rescued"]):
-        store, path = re.fullmatch("(.*)/hostundo-rescued/[^/]+(.*)", place).groups()
-        rescued[path] = store, host.run(f"readlink {place} || cat {place}").stdout
+        path = re.fullmatch("/var/lib/hostundo-rescued/[^/]+(.*)", place)[1]
+        show = f"readlink {place} || find {place} -size +1M -printf %s -o -type f -exec cat {{}} +"
+        rescued[path] = host.run(show).stdout
     assert rescued == {
-        "/etc/cni/net.d/87-podman.conflist.cilium_bak": ("/var/lib", "podman\n"),
-        "/etc/cni/net.d/88-edited.conf": ("/var/lib", "edited\nmore\n"),
-        "/etc/cni/net.d/89-later.conflist": ("/var/lib", "later\n"),
-        "/etc/cni/net.d/current/x": ("/var/lib", ""),
-        "/etc/kubernetes/kubelet.conf": ("/run", "client-key-data: x\n"),
-        "/etc/kubernetes/manifests/pod.yaml": ("/run", "private\n"),
-        "/var/lib/kubelet/admin": ("/var/lib", "/srv/data\n"),
-        "/var/lib/kubelet/flags.env": ("/var/lib", "flags\nmine\n"),
-        "/var/lib/kubelet/meta.db": ("/var/lib", "new\0"),
+        "/etc/cni/net.d/87-podman.conflist.cilium_bak": "podman\n",
+        "/etc/cni/net.d/88-edited.conf": "edited\nmore\n",
+        "/etc/cni/net.d/89-later.conflist": "later\n",
+        "/etc/cni/net.d/current": "",
+        "/etc/kubernetes/backup.db": str(2 << 20),
+        "/etc/kubernetes/manifests/pod.yaml": "private\n",
+        "/var/lib/kubelet/admin": "/srv/data\n",
+        "/var/lib/kubelet/flags.env": "flags\nmine\n",
     }
-    assert "over 1 MiB: /etc/kubernetes/backup.db" in str(report["notes"])
     assert "rescued" not in str(report["differences"])
     assert host.run("find /etc/kubernetes -type f").stdout == "/etc/kubernetes/manifests/.keep\n"
     assert_same(original, observe(host), ignore="rescued|dpkg|/etc/kubernetes|packages: . kube")
@@ -239,11 +238,11 @@ def test_a_link_to_the_hosts_folders_a_dependent_unit_and_too_much_content_are_b
     engine.apply(SPEC.replace("grace: 3", "existing: leave"))
     host.run(START)
     hostundo(host, "cleanup wipe --yes")
-    host.run("ls /var/lib/containerd/layers{.img,/1/file} && ! ls /var/lib/kubelet")
+    host.run(f"ls /var/lib/containerd/layers.img {LAYERS}/1/file && ! ls /var/lib/kubelet")
 
     engine.apply(SPEC.replace("grace: 3", "existing: wipe"))
     hostundo(host, "reset --yes")
-    assert host.run("ls -A /var/lib/containerd").stdout == ""
+    assert host.run("ls -A /var/lib/containerd").stdout == "layers.img\n"
     host.run("ls /var/lib/cni/small")
 
 

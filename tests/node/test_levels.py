@@ -3,7 +3,7 @@
 import re
 
 from tests.support.direct import Direct
-from tests.support.node import POD, SPEC, START, hostundo, leftovers, succeeds
+from tests.support.node import LAYERS, POD, SPEC, START, hostundo, leftovers, succeeds
 from tests.support.stock import assert_same, observe
 
 PREPARED = """
@@ -20,7 +20,7 @@ def test_each_level_goes_as_deep_as_it_says_and_reset_leaves_nothing(host):
 
     live = observe(host, paths=["/srv"])
     plan = host.run("hostundo cleanup wipe --dry-run").stdout
-    for phrase in ("stops 2 processes", "unmounts 2 mounts", "4 paths, 6 bytes", "rescued", "cni0"):
+    for phrase in ("stops 2 processes", "unmounts 2 mounts", "5 paths, 6 bytes", "rescues", "cni0"):
         assert phrase in plan
     assert "which stay: /srv/data" in " ".join(plan.split())
     assert_same(live, observe(host, paths=["/srv"]))
@@ -33,7 +33,7 @@ def test_each_level_goes_as_deep_as_it_says_and_reset_leaves_nothing(host):
     hostundo(host, "cleanup unmount --yes")
     assert not succeeds(host, "grep -E 'kubelet|containerd|netns' /proc/mounts")
     assert not succeeds(host, "ip link show vetha || ls /run/containerd")
-    host.run(f"ip link show cni0 && ls {POD} /var/lib/containerd/layers/1/file")
+    host.run(f"ip link show cni0 && ls {POD} {LAYERS}/1/file")
 
     for _ in range(2):
         hostundo(host, "cleanup wipe --yes")
@@ -86,7 +86,7 @@ def test_a_busy_volume_stops_the_reset_and_a_retry_completes(host):
     left = leftovers(hostundo(host, "reset --yes", status=3))
     assert left.keys() == {f"mount {POD}/bound", "node cleanup"}
     assert f"pid {pid} (sleep, state S)" in left[f"mount {POD}/bound"]
-    host.run(f"ls {POD}/bound/deep/file /var/lib/containerd/layers/1/file && kill -0 {pid}")
+    host.run(f"ls {POD}/bound/deep/file {LAYERS}/1/file && kill -0 {pid}")
     assert not succeeds(host, "test -e /etc/prepared || systemctl is-active containerd")
 
     host.run("systemctl stop backup")
@@ -124,7 +124,7 @@ def test_a_reset_by_name_takes_only_what_no_other_name_claims(host):
     hostundo(host, "reset --yes --strict")
 
 
-def test_dropping_or_rolling_back_a_claim_deletes_nothing(host):
+def test_dropping_a_claim_deletes_nothing(host):
     engine = Direct(host)
     engine.apply(SPEC + PREPARED)
     host.run(START)
@@ -137,12 +137,6 @@ def test_dropping_or_rolling_back_a_claim_deletes_nothing(host):
     hostundo(host, "cleanup wipe --yes")
     assert not succeeds(host, "ls /var/lib/kubelet")
 
-    engine.apply("name: other\nnode: {state_paths: [/var/lib/other]}")
-    host.run("mkdir /var/lib/other")
-    hostundo(host, "rollback --yes")
-    hostundo(host, "reset --yes")
-    host.run("test -d /var/lib/other")
-
 
 def test_claims_hold_across_a_reboot_and_as_they_grow(host):
     original = observe(host)
@@ -150,7 +144,7 @@ def test_claims_hold_across_a_reboot_and_as_they_grow(host):
     engine.apply(SPEC + "\n")
     host.run(START + "mkdir -p /var/lib/extra; echo early > /var/lib/extra/early")
     grown = "{state_paths: [/var/lib/extra, /etc/cni], links: [{name: 'cni*', kind: bridge}]}"
-    replaced = "files: {/var/lib/containerd/layers/1/file: {content: ours}}"
+    replaced = f"files: {{{LAYERS}/1/file: {{content: ours}}}}"
     engine.apply(SPEC.replace("{grace: 3}", grown) + replaced)
     host.run("echo late > /var/lib/extra/late")
     host.reboot()
@@ -169,7 +163,7 @@ def test_a_reset_killed_at_any_level_is_finished_by_the_next(host):
         "-e inject=kill",
         "-e inject=clone,fork",  # as it starts to unmount
         "-e inject=unlinkat:when=3",
-        "-P /var/lib/containerd/layers -e inject=unlinkat",
+        f"-P {LAYERS} -e inject=unlinkat",
         "-P /proc/sys/net/ipv4/conf/eth0/rp_filter -e inject=write",
         "-P /var/lib/hostundo/log.jsonl -e inject=unlink,unlinkat",
     ):

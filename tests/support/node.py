@@ -32,12 +32,13 @@ mkdir -p /srv/data/deep; echo precious > /srv/data/deep/file
 """
 
 POD = "/var/lib/kubelet/pods/a"
+LAYERS = "/var/lib/containerd/io.containerd.snapshotter.v1.overlayfs/snapshots"
 
 START = rf"""
 set -e
 systemctl enable --now --quiet containerd kubelet
-mkdir -p {POD}/{{memory,bound}} /var/lib/containerd/layers/1 /run/containerd/a/rootfs /etc/cni/net.d
-echo layer > /var/lib/containerd/layers/1/file
+mkdir -p {POD}/{{memory,bound}} {LAYERS}/1 /run/containerd/a/rootfs /etc/cni/net.d
+echo layer > {LAYERS}/1/file
 mount -t tmpfs tmpfs {POD}/memory
 mount -t tmpfs tmpfs /run/containerd/a/rootfs
 mount --bind /srv/data {POD}/bound

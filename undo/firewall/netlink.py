@@ -1,4 +1,4 @@
-"""The kernel's nf_tables messages: dumps, and batches that apply wholly or not at all."""
+"""The kernel's netfilter messages: dumps, and batches of nf_tables that apply wholly or not."""
 
 from __future__ import annotations
 
@@ -24,7 +24,7 @@ CHAIN_BOUND = 0x4  # the flag of an anonymous chain
 
 _NETLINK, _NETFILTER, _NF_TABLES = 16, 12, 10
 _ERROR, _DONE, _BATCH_BEGIN, _BATCH_END = 2, 3, 16, 17
-_REQUEST, _DUMP, _CREATE_AT_END = 0x1, 0x300, 0xC00
+_REQUEST, _ACK, _DUMP, _CREATE_AT_END = 0x1, 0x4, 0x300, 0xC00
 _SO_SNDBUFFORCE = 32
 
 
@@ -73,8 +73,18 @@ class Link:
         return parse(next(self._replies())[4:])[1]
 
     def dump(self, what: int, family: int, selector: Attributes) -> list[tuple[int, Attributes]]:
-        self._socket.send(_message(_NF_TABLES << 8 | what + GET, _DUMP, family, selector))
-        return [(reply[0], parse(reply[4:])) for reply in self._replies()]
+        return list(self.each(_NF_TABLES << 8 | what + GET, family, selector))
+
+    def each(
+        self, type_: int, family: int, selector: Attributes
+    ) -> Iterator[tuple[int, Attributes]]:
+        """A dump of any netfilter subsystem, as families and attributes."""
+        self._socket.send(_message(type_, _DUMP, family, selector))
+        return ((reply[0], parse(reply[4:])) for reply in self._replies())
+
+    def ask(self, type_: int, family: int, attributes: Attributes) -> None:
+        self._socket.send(_message(type_, _ACK, family, attributes))
+        list(self._replies())
 
     def tables(self) -> dict[str, Attributes]:
         """The header of each, by family and name."""

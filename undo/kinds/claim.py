@@ -21,7 +21,8 @@ _FIELDS = ("claimed", "existing", "grace")
 class Claims(Kind):
     """Wanted: `claimed`, and `existing` or `grace`. The original gains what matched at the time.
 
-    A claim lives in the log alone. Undoing one deletes nothing, unless the run is a reset.
+    A path's claim also wants the fields of `node.products`, which say what the node makes there.
+    A claim lives in the log alone. A reset or rollback cleans up after it; an apply forgets it.
     """
 
     stages = (Stage.CLEAN, Stage.COMMANDS)
@@ -32,30 +33,30 @@ class Claims(Kind):
         self._written: dict[str, State] = {}
         self._records: dict[Key, State] = {}
         self._had: dict[Key, str] = {}
+        self._roots: dict[Key, str] = {}
+        self._going: set[Key] = set()  # the claims that this run cleans up after
 
     def read(self, name: str) -> State:
         entry = self.host.ledger.entries.get(Key(KIND, name))
         wants = entry.wants.values() if entry and entry.original else ()
-        merged = {field: value for wanted in wants for field, value in wanted.items()}
-        return self._written.get(name) or merged or {"claimed": False}
+        return self._written.get(name) or _settings(wants) or {"claimed": False}
 
     def same(self, one: State, other: State) -> bool:
         fields = _FIELDS if one["claimed"] else _FIELDS[:1]
         return all(one.get(field) == other.get(field) for field in fields)
 
     def resolve(self, step: Step, wanted: State) -> State:
-        return {field: value for name in step.wants for field, value in step.wants[name].items()}
+        return _settings(step.wants.values())
 
     def restore(self, step: Step, recorded: State) -> State:
         return recorded if recorded["claimed"] else {"claimed": False}
 
     def review(self, steps: Sequence[Step]) -> None:
-        if self.host.action == "reset":
-            if going := [Claim(step) for step in steps if step.undo]:
-                from hostundo.undo.node.cleanup import Cleanup
+        if going := [Claim(step) for step in steps if step.undo and step.key in self._going]:
+            from hostundo.undo.node.cleanup import Cleanup
 
-                self.cleanup = Cleanup(self.host, going)
-                self.cleanup.review()
+            self.cleanup = Cleanup(self.host, going)
+            self.cleanup.review()
         elif new := [Claim(step) for step in steps if self._is_new(step)]:
             self._look(new)
 
@@ -66,25 +67,37 @@ class Claims(Kind):
     def _look(self, claims: Sequence[Claim]) -> None:
         from hostundo.undo.node.families import FAMILIES
         from hostundo.undo.node.sharing import review_processes
-        from hostundo.undo.node.survey import Survey
 
         review_processes(self.host, claims)
         for claim in of_sort(claims, *PATHS):
             with claim.step.checking():
-                size = Survey(self.host, claim).size()
-                fates = {"leave": "never to be cleaned", "wipe": "to be deleted with the node"}
-                fate = "saved" if size.whole else fates[claim.setting("existing")]
-                self._had[claim.step.key] = f"{size}, {fate}" if size.paths else ""
-                if not size.whole and claim.setting("existing") == "wipe":
-                    message = f"it holds {size}, which a cleanup deletes and no undo brings back"
-                    claim.step.warn(message, "not-saved")
-        for named in (family(self.host, claims) for _, family in FAMILIES):
+                self._look_at_path(claim)
+        for named in (family(self.host, claims) for family in FAMILIES):
             if named.claims:
                 with named.claims[0].step.checking():
                     for claim, record in named.records().items():
-                        self._records[claim.step.key] = record
-                        if number := len(record["hosts"]):
+                        self._records.setdefault(claim.step.key, {}).update(record)
+                        if number := len(record.get("hosts", ())):
                             self._had[claim.step.key] = f"{number:,}, to stay the host's"
+
+    def _look_at_path(self, claim: Claim) -> None:
+        from hostundo.undo.node.survey import Survey
+
+        survey, step, existing = Survey(self.host, claim), claim.step, claim.setting("existing")
+        size, self._roots[step.key] = survey.size(), survey.root
+        if not size.whole and existing != "leave":
+            from hostundo.undo.node.image_store import review_unsaved
+
+            review_unsaved(step, survey.root)
+        if step.blockers:
+            return
+        survey.require_choice(size)
+        fates = {"leave": "never to be cleaned", "wipe": "to be deleted with the node"}
+        if size.paths:
+            self._had[step.key] = f"{size}, {'saved' if size.whole else fates[existing]}"
+        if not size.whole and existing == "wipe":
+            message = f"it holds {size}; a cleanup deletes what a node would make of that, for good"
+            step.warn(message, "not-saved")
 
     def checks(self) -> Iterable[Check]:
         from hostundo.undo.node.preflight import CHECKS
@@ -95,7 +108,20 @@ class Claims(Kind):
         from hostundo.undo.node import settings
 
         going = [claim for claim in logged(self.host) if claim.step.key not in wants]
-        settings.hand_back(self.host, going, wants)
+        if going and (self.host.request["action"] == "reset" or self._has_made_a_mess(going)):
+            self._going = {claim.step.key for claim in going}
+            settings.hand_back(self.host, going, wants)
+
+    def _has_made_a_mess(self, claims: Sequence[Claim]) -> bool:
+        """Whether claims that are rolled back need a cleanup, or can just be forgotten.
+
+        A node whose pods ran before them is not theirs to take down.
+        """
+        from hostundo.undo.node.cleanup import Cleanup
+
+        if any(claim.record.get("had_pods", True) for claim in of_sort(claims, "slice")):
+            return False
+        return Cleanup(self.host, claims).finds_anything()
 
     def remains(self) -> bool:
         return bool(self.cleanup and (self.cleanup.blocked or self.cleanup.unfinished))
@@ -106,12 +132,12 @@ class Claims(Kind):
         from hostundo.undo.node import settings
         from hostundo.undo.node.survey import Survey
 
-        claim = Claim(step)
+        claim, record = Claim(step), self._records.setdefault(step.key, {})
         if claim.sort in PATHS:
-            self._records[step.key] = Survey(self.host, claim).record()
+            record |= Survey(self.host, claim).record()
         elif claim.sort in (*PROCESSES, "sysctl", "module"):
-            self._records[step.key] = settings.record(self.host, claim)
-        step.before = {**step.found, **self._records[step.key], "boot": self.host.boot}
+            record |= settings.record(self.host, claim)
+        step.before = {**step.found, **record, "boot": self.host.boot}
 
     def rescue(self, step: Step) -> None:
         return None
@@ -124,21 +150,30 @@ class Claims(Kind):
     def describe(self, step: Step) -> Description | None:
         if self.cleanup and step.key in self.cleanup.preview:
             losses = "\n".join(self.cleanup.preview[step.key])
-            return Description("delete", destructive=losses) if losses else None
+            link = _link(step, Claim(step).record.get("root"))
+            return Description("delete", link, destructive=losses) if losses else None
         if not step.differs:
             return None
         if not step.target["claimed"]:
             return Description("delete", [("", None, "forgotten; nothing is deleted")])
         if step.found["claimed"]:
             return super().describe(step)
-        had = self._had.get(step.key)
-        return Description("create", [("already there", None, had)] if had else [])
+        had, link = self._had.get(step.key), _link(step, self._roots.get(step.key))
+        return Description("create", link + ([("already there", None, had)] if had else []))
 
     def owns(self, step: Step, difference: Report) -> bool:
         """Whatever is new under a path that was claimed from the start, and wiped."""
         if not self.cleanup or difference["kind"] != "path" or difference["before"] is not None:
             return False
         return step.entry.first_run == 1 and self.cleanup.should_be_gone(step, difference["id"])
+
+
+def _link(step: Step, root: str | None) -> list[tuple[str, object, object]]:
+    return [("leads to", None, root)] if root and root != Claim(step).name else []
+
+
+def _settings(wants: Iterable[State]) -> State:
+    return {field: wanted[field] for wanted in wants for field in _FIELDS if field in wanted}
 
 
 def claims_of(host: Host) -> Claims:

@@ -138,6 +138,11 @@ def _sieve(by_length: dict[int, list[bytes]]) -> Callable[[bytes], bool]:
     return may_match
 
 
+def link_of(reply: bytes) -> int | None:
+    """The index of the link that an undecoded route leaves by."""
+    return next((U32.unpack(v) for code, v in each(reply[_HEADER.size :]) if code == 4), None)
+
+
 def on_link(host: Host, family: str, table: int) -> list[str]:
     """The networks that a table reaches with no gateway."""
 

@@ -3,21 +3,32 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from functools import cached_property
 from typing import TYPE_CHECKING
 
 from hostundo.undo import hooks
 from hostundo.undo.errors import EXPECTED, explain
 from hostundo.undo.mounts import read_mounts
-from hostundo.undo.node import processes, sharing
-from hostundo.undo.node.claims import Claim, of_sort
-from hostundo.undo.node.families import FAMILIES
+from hostundo.undo.node import (
+    cgroup_mount,
+    conntrack,
+    control_plane,
+    families,
+    image_store,
+    outside_use,
+    processes,
+    sharing,
+)
+from hostundo.undo.node.claims import PATHS, Claim, of_sort
 from hostundo.undo.node.host_paths import host_paths
 from hostundo.undo.node.mount_owners import node_mounts
+from hostundo.undo.node.named import Named
 from hostundo.undo.node.stop import find_cgroups, stop, unit_names
-from hostundo.undo.node.trees import Trees, holds_configuration
+from hostundo.undo.node.tree import Tree
+from hostundo.undo.node.trees import Trees
 from hostundo.undo.node.unmount import unmount
+from hostundo.undo.node.wipe import Wipe
 from hostundo.undo.output.terminal import count
 from hostundo.undo.phrases import first_few
 from hostundo.undo.resource import Key, Report, Step
@@ -36,21 +47,33 @@ class Cleanup:
         self.host, self.claims = host, claims
         self.levels = LEVELS[: LEVELS.index(level) + 1]
         self.trees = Trees(host, claims)
+        self.paths = {"stop": (), "unmount": ("volatile",), "wipe": PATHS}[level]
         self.dry = bool(host.request.get("dry"))
         self.give_up = bool(host.request.get("forget"))  # on hooks that fail
         self.unfinished: str | None = None  # the level that could not be verified
 
     def review(self) -> None:
         sharing.review_processes(self.host, self.claims)
-        if "wipe" in self.levels:
-            sharing.review_store(self.trees.claims)
-        if not self.claims or self.blocked:
-            return
-        with self.claims[0].step.checking():
-            holder = (of_sort(self.claims, "slice") or self.claims)[0]
-            if paths := host_paths(self.claims):
+        with self.claims[0].step.checking() if self.claims else nullcontext():
+            self._review_paths()
+            if self.claims and not self.blocked and (paths := host_paths(self.claims)):
+                holder = (of_sort(self.claims, "slice") or self.claims)[0]
                 note = f"pods used these paths of the host's, which stay: {', '.join(paths)}"
                 holder.step.notes.append(note)
+
+    def _review_paths(self) -> None:
+        trees = list(self.trees.each(*self.paths))
+        for tree in trees:
+            with tree.claim.step.checking():
+                if not self.host.request.get("control_plane"):
+                    control_plane.review(tree)
+                image_store.review(tree)
+        if not any(claim.step.blockers for claim in of_sort(self.claims, "unit")):
+            for tree, message, fix in self._outside_uses(trees):
+                tree.claim.step.veto(message, "in-use", fix)
+
+    def _outside_uses(self, trees: Sequence[Tree]) -> list[outside_use.Use]:
+        return outside_use.uses(trees, list(find_cgroups(self.claims).values()))
 
     @property
     def blocked(self) -> bool:
@@ -73,20 +96,33 @@ class Cleanup:
                 yield claim, f"stops {number:,} process{'' if number == 1 else 'es'}"
         if "unmount" not in self.levels:
             return
+        yield from self._losses_of_data()
+        wiped = families.IN_WIPE if "wipe" in self.levels else ()
+        for family in (*families.BEFORE_UNMOUNT, *families.AFTER_UNMOUNT, *wiped):
+            named = family(self.host, self.claims)
+            found = named.of_node() if named.claims else {}
+            for claim in named.claims:
+                if names := [name for name in found if found[name] is claim]:
+                    yield claim, f"deletes {first_few(names, _MOST_NAMES)}"
+
+    def _losses_of_data(self) -> Iterator[tuple[Claim, str]]:
         mounts = list(node_mounts(read_mounts(), self.trees.claims).values())
         for claim in self.trees.claims:
             if claim in mounts:
                 yield claim, f"unmounts {count(mounts.count(claim), 'mount')}"
-            if claim.sort == "volatile" or "wipe" in self.levels:
-                size = self.trees.size(claim, _MEASURED_IN_PLAN if self.dry else _MEASURED_IN_RUN)
-                rescued = "; small files are rescued first" if holds_configuration(claim) else ""
-                yield from [(claim, f"deletes {size}{rescued}")] if size.paths else ()
-        for level, family in FAMILIES:
-            named = family(self.host, self.claims)
-            found = named.of_node() if level in self.levels and named.claims else {}
-            for claim in named.claims:
-                if names := [name for name in found if found[name] is claim]:
-                    yield claim, f"deletes {first_few(names, _MOST_NAMES)}"
+        trees = list(self.trees.each(*self.paths))
+        for tree in trees:
+            self.trees.credentials.learn(tree)
+        for tree in trees:
+            for phrase in Wipe(tree).preview(_MEASURED_IN_PLAN if self.dry else _MEASURED_IN_RUN):
+                yield tree.claim, phrase
+
+    def finds_anything(self) -> bool:
+        """Whether anything has appeared under the claims, but for the units' own processes."""
+        try:
+            return any(claim.sort != "unit" for claim, _ in self._losses())
+        except EXPECTED:
+            return True
 
     def run(self) -> None:
         for level in self.levels:
@@ -100,25 +136,40 @@ class Cleanup:
         for name in unit_names(self.claims) if self.blocked else ():
             if step := self.host.steps.get(Key("unit", name)):
                 self._hold(step)
+        if self.host.action == "cleanup" and "wipe" in self.levels:
+            self._tell_credentials()
 
     def _stop(self) -> None:
         with self._hooks("node.stop"):
             stop(self.claims)
 
     def _unmount(self) -> None:
-        unmount(self.trees.claims)
+        self._clean_named(families.BEFORE_UNMOUNT)
         if not self._failed():
-            self._clean_named("unmount")
+            unmount(self.trees.claims)
         if not self._failed():
-            self.trees.clean("volatile")
+            self._clean_named(families.AFTER_UNMOUNT)
+        if not self._failed():
+            self._clean_paths("volatile")
 
     def _wipe(self) -> None:
         with self._hooks("node.wipe"):
-            self.trees.clean("state")
-            self._clean_named("wipe")
+            self._clean_paths("state")
+            with conntrack.flushed(self.host, self.claims):
+                self._clean_named(families.IN_WIPE)
+            if of_sort(self.claims, "slice"):
+                cgroup_mount.restore()
 
-    def _clean_named(self, level: str) -> None:
-        for family in (family for at, family in FAMILIES if at == level):
+    def _clean_paths(self, sort: str) -> None:
+        """Somebody may have begun to use one since the plan, while the node stopped."""
+        uses = self._outside_uses(list(self.trees.each(sort)))
+        for tree, message, fix in uses:
+            tree.claim.step.fail(message, fix)
+        if not uses:
+            self.trees.clean(sort)
+
+    def _clean_named(self, group: Sequence[type[Named]]) -> None:
+        for family in group:
             family(self.host, self.claims).clean()
 
     @contextmanager
@@ -148,6 +199,24 @@ class Cleanup:
             # A runtime that started now would bring pods back, or stand in the way of a retry.
             for key in sharing.units_that_would_start(self.host, unit_names(self.claims)):
                 self._hold(self.host.steps[key])
+        self._tell_credentials()
+
+    def _tell_credentials(self) -> None:
+        if not self.trees.claims:
+            return
+        self.host.told["credentials"] = []
+        try:
+            was_control_plane = bool(self.host.request.get("control_plane"))
+            found = self.trees.credentials.remaining(
+                self.trees.claims, control_plane=was_control_plane
+            )
+        except EXPECTED as error:
+            found = {"/": f"the search for one failed: {explain(error)}"}
+        for path, reason in found.items():
+            self.host.tell("credentials", Key("path", path), reason=reason)
+        if self.unfinished and not found:
+            reason = "the wipe did not finish, so its files may hold one"
+            self.host.tell("credentials", Key("node", "cleanup"), reason=reason)
 
     def should_be_gone(self, step: Step, path: str) -> bool:
         """A runtime that the reset has started again may make new files of its own."""

@@ -1,18 +1,24 @@
-"""The families of named things, each with its level, in the order that they go."""
+"""The families of named things, by level, in the order that they go."""
 
 from __future__ import annotations
 
+from hostundo.undo.node.attachments import Attachments
 from hostundo.undo.node.filtering import Chains, IpSets, NftTables
+from hostundo.undo.node.ipvs import VirtualServices
 from hostundo.undo.node.named import Named
 from hostundo.undo.node.namespaces import Namespaces, Pins
-from hostundo.undo.node.routing import Links, Routing
+from hostundo.undo.node.routing import Blackholes, Links, Routing
 
-FAMILIES: tuple[tuple[str, type[Named]], ...] = (
-    ("unmount", Namespaces),
-    ("wipe", Pins),
-    ("wipe", Routing),
-    ("wipe", Links),
-    ("wipe", Chains),
-    ("wipe", NftTables),
-    ("wipe", IpSets),  # after the rules that refer to them
+# These depend on what is under the node's volatile paths: its pins, and flannel's subnet.
+BEFORE_UNMOUNT: tuple[type[Named], ...] = (Attachments, Blackholes)
+AFTER_UNMOUNT: tuple[type[Named], ...] = (Namespaces,)
+IN_WIPE: tuple[type[Named], ...] = (
+    Pins,
+    VirtualServices,  # before the links and sets that tell whose they are
+    Routing,
+    Links,
+    Chains,
+    NftTables,
+    IpSets,  # after the rules that refer to them
 )
+FAMILIES = (*BEFORE_UNMOUNT, *AFTER_UNMOUNT, *IN_WIPE)

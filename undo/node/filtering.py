@@ -60,6 +60,12 @@ class Chains(Named):
     def select(self) -> dict[str, Claim]:
         return spare(super().select(), _cni_chains_of_others(self._tables))
 
+    def rules_of_node(self) -> Iterator[Item]:
+        doomed = self.of_node()
+        for label, table in self._tables.items():
+            for name, chain in table.chains.items():
+                yield from chain.items if f"{label} {name}" in doomed else ()
+
     def context(self) -> State:
         return {"frame": self._frame}  # the tables and built-in chains that there are
 
@@ -169,6 +175,13 @@ class IpSets(Named):
             if error.errno not in (errno.EPROTONOSUPPORT, errno.EINVAL):  # a kernel without ipset
                 raise
             return {}
+
+    def ports(self, name: str) -> list[int]:
+        """The ports among a set's members."""
+        with self._socket() as link:
+            parts = [part.get_attr("IPSET_ATTR_ADT") for part in link.list(name)]
+        members = (member for part in parts if part for member in part.get_attrs("IPSET_ATTR_DATA"))
+        return list(filter(None, (member.get_attr("IPSET_ATTR_PORT_FROM") for member in members)))
 
     def delete(self, names: Sequence[str]) -> None:
         # A set that a list of sets holds can only go after that list.

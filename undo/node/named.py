@@ -18,13 +18,14 @@ MOST_REPORTED = 10
 
 
 class Named:
-    """A claim's record has `hosts`, the names that matched, and whatever `context` adds."""
+    """A claim's record has `field`, the names that matched, and whatever `context` adds."""
 
     sorts: ClassVar[tuple[str, ...]]
     noun: ClassVar[str]
+    field: ClassVar[str] = "hosts"  # families that share a sort need a field each
 
     def __init__(self, host: Host, claims: Sequence[Claim]) -> None:
-        self.host = host
+        self.host, self.going = host, claims
         self.claims = of_sort(claims, *self.sorts)
         self.logged = of_sort(logged(host), *self.sorts)
         self.things: Mapping[str, Any] = {}
@@ -57,10 +58,10 @@ class Named:
         theirs, context = self._select(self.logged), self.context()
         # An earlier claim saw the host before the node did anything.
         for earlier in sorted(self.logged, key=lambda claim: claim.step.entry.first_run)[:1]:
-            context = {name: earlier.record[name] for name in context}
+            context = {name: earlier.record.get(name, now) for name, now in context.items()}
         hosts = [name for name in self.things if name not in theirs and not self.is_wanted(name)]
         return {
-            claim: {"hosts": [name for name in hosts if self.matches(claim, name)], **context}
+            claim: {self.field: [name for name in hosts if self.matches(claim, name)], **context}
             for claim in self.claims
         }
 
@@ -75,7 +76,7 @@ class Named:
         return {name: by for name, by in self._select(self.claims).items() if name not in held}
 
     def _select(self, claims: Sequence[Claim]) -> dict[str, Claim]:
-        existing = {name for claim in self.logged for name in claim.record["hosts"]}
+        existing = {name for claim in self.logged for name in claim.record.get(self.field, ())}
         return {
             name: claim
             for claim in claims
@@ -101,3 +102,8 @@ class Named:
             yield
         except EXPECTED as error:
             self._errors[name] = error
+
+
+def unique(name: str, taken: Mapping[str, object]) -> str:
+    """Copies get names of their own, so that the host keeps as many as it had."""
+    return unique(f"{name} again", taken) if name in taken else name

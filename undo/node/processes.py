@@ -73,12 +73,12 @@ def _stat(pid: int) -> tuple[str, list[str]]:
 
 def by_namespace(type_: str) -> dict[str, list[int]]:
     found: dict[str, list[int]] = {}
-    for pid in _all():
+    for pid in every():
         found.setdefault(link_of(pid, f"ns/{type_}"), []).append(pid)
     return found
 
 
-def _all() -> list[int]:
+def every() -> list[int]:
     return [int(name) for name in os.listdir("/proc") if name.isdigit()]
 
 
@@ -86,23 +86,34 @@ def holders(points: Iterable[str]) -> dict[str, list[int]]:
     """Who has something open under each mount point. Only links are read, so nothing can hang."""
     found: dict[str, list[int]] = {point: [] for point in points}
     ours = link_of("self", "ns/mnt")
-    pids = _all()
+    pids = every()
     # Paths in another mount namespace may be another's, so those only count as a last resort.
     for group in (True, False):
         unexplained = [point for point in found if not found[point]]
         for pid in (pid for pid in pids if (link_of(pid, "ns/mnt") == ours) == group):
-            held = set(_held(pid)) if unexplained else ()
+            paths = {path for _, path in held(pid)} if unexplained else ()
             for point in unexplained:
-                if any(within(path, point) for path in held):
+                if any(within(path, point) for path in paths):
                     found[point].append(pid)
     return found
 
 
-def _held(pid: int) -> Iterator[str]:
-    yield from (link_of(pid, name) for name in ("cwd", "root", "exe"))
+def held(pid: int) -> Iterator[tuple[str, str]]:
+    """What a process has open: each link in its folder of /proc, and the path that it gives."""
+    links = ["cwd", "root", "exe"]
     for folder in ("fd", "map_files"):
         with suppress(OSError):
-            yield from (link_of(pid, f"{folder}/{n}") for n in os.listdir(f"/proc/{pid}/{folder}"))
+            links += (f"{folder}/{name}" for name in os.listdir(f"/proc/{pid}/{folder}"))
+    return ((link, link_of(pid, link)) for link in links)
+
+
+def ancestry() -> set[int]:
+    """The processes that started this one."""
+    pid, found = os.getppid(), set()
+    while pid > 1 and (fields := _stat(pid)[1]):
+        found.add(pid)
+        pid = int(fields[1])
+    return found
 
 
 def link_of(process: int | str, name: str) -> str:

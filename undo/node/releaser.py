@@ -21,6 +21,7 @@ class Releaser:
 
     def __init__(self, *, allowed: bool) -> None:
         self._allowed = allowed
+        self.deleted = 0
         self._count, self._seconds = 0, 0.0
         self._held: list[int] = []
         self._batches: Queue[list[int]] = Queue(_THREADS - 2)
@@ -44,6 +45,7 @@ class Releaser:
             self._held.append(os.open(name, os.O_PATH | os.O_NOFOLLOW, dir_fd=folder))
         start = time.monotonic()
         call(name, dir_fd=folder)
+        self.deleted += 1
         if self._allowed and not self._threads:
             self._sample(time.monotonic() - start)
 

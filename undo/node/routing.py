@@ -5,7 +5,8 @@ from __future__ import annotations
 import re
 from collections.abc import Mapping, Sequence
 from fnmatch import fnmatchcase
-from typing import Any
+from ipaddress import ip_network
+from typing import TYPE_CHECKING, Any
 
 from hostundo.undo import disk
 from hostundo.undo.contents import digest
@@ -16,15 +17,19 @@ from hostundo.undo.files.writing import Write, write_paths
 from hostundo.undo.netlink_attributes import each
 from hostundo.undo.network import attributes, links, routes, rules
 from hostundo.undo.node.claims import Claim, logged, of_sort
-from hostundo.undo.node.named import Named
+from hostundo.undo.node.named import Named, unique
 from hostundo.undo.node.sparing import spare
 from hostundo.undo.programs import decode, encode
 from hostundo.undo.resource import Entry, Key, State, Step
 
+if TYPE_CHECKING:
+    from hostundo.undo.host import Host
+
 TABLE_NAMES = "/etc/iproute2/rt_tables"
 # Their modules make these, and they cannot be deleted.
 _PERMANENT = ("tunl0", "ip6tnl0", "gre0")
-_ROUTE_HEADER, _PROTOCOL_AT, _TABLE_AT, _TABLE = 12, 5, 4, 15
+_ROUTE_HEADER, _PROTOCOL_AT, _TABLE_AT, _TYPE_AT, _TABLE = 12, 5, 4, 7, 15
+_FLANNEL = "/run/flannel"
 
 
 class Links(Named):
@@ -60,7 +65,7 @@ class Routing(Named):
             # Rules come first, so that none is left looking up an empty table.
             for name, owner in rules.every(self.host, family):
                 if table := re.search(r" table (\d+)", name):
-                    found[_unique(f"rule {name}", found)] = (int(table[1]), None, (name, owner))
+                    found[unique(f"rule {name}", found)] = (int(table[1]), None, (name, owner))
             for name, paths in routes.listing(self.host, family, keep=self._may_match).items():
                 for path in paths:
                     way = "".join(
@@ -68,7 +73,7 @@ class Routing(Named):
                     )
                     protocol = attributes.value_of(routes.PROTOCOLS, path["protocol"])
                     thing = (int(routes.parse(name)["table"]), protocol, (name, path))
-                    found[_unique(f"route {name}{way}", found)] = thing
+                    found[unique(f"route {name}{way}", found)] = thing
         for line in decode(disk.read(TABLE_NAMES) or b"").splitlines():
             if (number := _number_in(line)) is not None:
                 found[f"name {' '.join(line.split())}"] = (number, None, None)
@@ -145,16 +150,47 @@ class Routing(Named):
             raise HostundoError(f"{path}: {leftover['reason']}", fix=leftover["fix"])
 
 
+class Blackholes(Named):
+    """flannel's route to nowhere for the node's own subnet. Only its file tells which that is."""
+
+    sorts = ("volatile",)
+    noun = "routing"
+    field = "blackholes"
+
+    def __init__(self, host: Host, claims: Sequence[Claim]) -> None:
+        super().__init__(host, [claim for claim in claims if claim.name == _FLANNEL])
+
+    def listing(self) -> Mapping[str, Any]:
+        def is_blackhole(reply: bytes) -> bool:
+            return reply[_TYPE_AT] == routes.TYPES["blackhole"]
+
+        tables = (
+            routes.listing(self.host, f, routes.MAIN, is_blackhole) for f in attributes.FAMILIES
+        )
+        return {f"route {name}": (name, paths[0]) for t in tables for name, paths in t.items()}
+
+    def matches(self, claim: Claim, name: str) -> bool:
+        if not claim.record:  # it is being claimed, and flannel has yet to choose
+            return True
+        settings = decode(disk.read(f"{_FLANNEL}/subnet.env") or b"")
+        to = routes.parse(self.things[name][0])["to"]
+        subnets = re.findall(r"(?m)^FLANNEL_(?:IPV6_)?SUBNET=([0-9a-f.:]+/\d+)$", settings)
+        return claim.name == _FLANNEL and any(str(ip_network(s, False)) == to for s in subnets)
+
+    def is_wanted(self, name: str) -> bool:
+        return Key("route", self.things[name][0]) in self.host.ledger.entries
+
+    def delete(self, names: Sequence[str]) -> None:
+        for name in names:
+            with self.deleting(name):
+                routes.delete(self.host, *self.things[name])
+
+
 def _covers(claim: Claim, table: int, protocol: int | None) -> bool:
     if claim.sort == "route-protocol":
         return protocol == int(claim.name)
     low, _, high = claim.name.partition("-")
     return int(low) <= table <= int(high or low)
-
-
-def _unique(name: str, taken: Mapping[str, object]) -> str:
-    """Copies get names of their own, so that the host keeps as many as it had."""
-    return _unique(f"{name} again", taken) if name in taken else name
 
 
 def _number_in(line: str) -> int | None:

@@ -16,6 +16,8 @@ from hostundo.undo import sysctl_keys as keys
 from hostundo.undo.container import in_container
 from hostundo.undo.kernel import loaded_modules
 from hostundo.undo.node.claims import PROCESSES, Claim
+from hostundo.undo.node.processes import is_populated
+from hostundo.undo.node.stop import find_cgroups
 from hostundo.undo.resource import Entry, Key, State
 
 if TYPE_CHECKING:
@@ -27,7 +29,10 @@ SYSCTLS = (
     "vm.overcommit_memory", "vm.panic_on_oom", "net.bridge.bridge-nf-call-*",
     "net.netfilter.nf_conntrack_max", "net.netfilter.nf_conntrack_tcp_be_liberal",
     "net.netfilter.nf_conntrack_tcp_timeout_close_wait",
-    "net.netfilter.nf_conntrack_tcp_timeout_established",
+    "net.netfilter.nf_conntrack_tcp_timeout_established", "net.netfilter.nf_conntrack_buckets",
+    "net.netfilter.nf_conntrack_udp_timeout", "net.netfilter.nf_conntrack_udp_timeout_stream",
+    "net.ipv4.vs.conn_reuse_mode", "net.ipv4.vs.conntrack", "net.ipv4.vs.expire_nodest_conn",
+    "net.ipv4.vs.expire_quiescent_template",
     "net.ipv4.conf.all.accept_redirects", "net.ipv4.conf.*.accept_local",
     "net.ipv4.conf.*.arp_announce", "net.ipv4.conf.*.arp_ignore", "net.ipv4.conf.*.forwarding",
     "net.ipv4.conf.*.proxy_arp", "net.ipv4.conf.*.route_localnet", "net.ipv4.conf.*.rp_filter",
@@ -45,7 +50,10 @@ def record(host: Host, claim: Claim) -> State:
     if claim.sort == "module":
         return {"loaded": _usual_modules()}
     if claim.sort != "sysctl":
-        return {"states": _originals(host, "unit", [] if "/" in claim.name else [claim.name])}
+        states = _originals(host, "unit", [] if "/" in claim.name else [claim.name])
+        if claim.sort == "unit":
+            return {"states": states}
+        return {"states": states, "had_pods": is_populated(find_cgroups([claim])[claim])}
     patterns = SYSCTLS if claim.name == "usual" else [claim.name]
     paths = (path for pattern in patterns for path in glob.glob(keys.path_of(pattern)))
     names = {keys.canonical(path.removeprefix("/proc/sys/")) for path in paths}

@@ -5,13 +5,13 @@ from __future__ import annotations
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from shlex import quote
 from typing import TYPE_CHECKING
 
 from hostundo.undo import disk, systemd
 from hostundo.undo.node import processes
 from hostundo.undo.node.bounds import unit_objection, within
 from hostundo.undo.node.claims import KIND, PROCESSES, Claim, of_sort
+from hostundo.undo.node.image_store import NODE_NAMESPACE, TASK_FOLDER
 from hostundo.undo.node.stop import find_cgroups
 from hostundo.undo.resource import Key
 
@@ -19,10 +19,7 @@ if TYPE_CHECKING:
     from hostundo.undo.host import Host
 
 CONTAINERD = "containerd.service"
-STORE = "/var/lib/containerd"
-_TASK_FOLDER = "io.containerd.runtime.v2.task"  # it has a folder for each namespace that ran one
-TASKS = f"/run/containerd/{_TASK_FOLDER}"
-_NODE_NAMESPACE = "k8s.io"
+TASKS = f"/run/containerd/{TASK_FOLDER}"
 _ABOUT_USERS = ("SubState", "TriggeredBy", "UnitFileState")
 
 
@@ -59,19 +56,6 @@ def review_processes(host: Host, claims: Sequence[Claim]) -> None:
         elif host.action == "apply" and claim.sort == "slice" and processes.is_populated(cgroup):
             message = "pods run already: a cleanup will stop them, but leave what they have made"
             claim.step.warn(message, "node-running", "take the node down before claiming it")
-
-
-def review_store(claims: Sequence[Claim]) -> None:
-    """Others' images and stopped containers lie among the node's, and would go with them."""
-    for claim in (c for c in claims if c.name == STORE and not c.record["too_large"]):
-        tasks = f"{claim.record['root']}/{_TASK_FOLDER}"
-        with claim.step.checking():
-            for namespace in _names_in(tasks):
-                folder = f"{tasks}/{namespace}"
-                if namespace != _NODE_NAMESPACE and folder not in claim.record["files"]:
-                    message = f"it holds containers of namespace {namespace}, not only the node's"
-                    fix = f"take it out of the claim, or if they may go: rm -r {quote(folder)}"
-                    claim.step.block(message, "shared-runtime", fix)
 
 
 def _names_in(folder: str) -> list[str]:
@@ -118,7 +102,7 @@ def _will_stop(host: Host, unit: str) -> bool:
 def _other_namespaces(host: Host) -> Iterator[str]:
     """containerd's namespaces with a live container, read from its files in case it is down."""
     for namespace in _names_in(TASKS):
-        if namespace == _NODE_NAMESPACE or (
+        if namespace == NODE_NAMESPACE or (
             namespace == "moby" and _will_stop(host, "docker.service")
         ):
             continue

@@ -15,6 +15,7 @@ from hostundo.undo.mounts import Mount, read_mounts
 from hostundo.undo.node.bounds import path_objection, within
 from hostundo.undo.node.claims import PATHS, Claim, logged, of_sort
 from hostundo.undo.node.mount_owners import node_mounts
+from hostundo.undo.node.products import Products
 from hostundo.undo.resource import Key, State
 from hostundo.undo.snapshot import lineage
 from hostundo.undo.walk import LONGEST_PATH, Item, Met, Size, measure, type_of, walk
@@ -64,19 +65,22 @@ class Survey:
         return walk(self.root, self.closed.__contains__, root_is_mount=True)
 
     def size(self) -> Size:
-        size = measure(self._items(), LIMIT)
+        return measure(self._items(), LIMIT)
+
+    def require_choice(self, size: Size) -> None:
+        """What is too much to save is claimed only if the spec says what becomes of it."""
         if not size.whole and not self.claim.setting("existing"):
             raise HostundoError(
                 f"it already holds {size}, and the most that can be saved is {LIMIT}",
                 code="existing-content",
                 fix="under `node`, say `existing: leave` (never cleaned) or `existing: wipe`",
             )
-        return size
 
     def record(self) -> State:
         """Save what is there. `size` is asked again, since time has passed since the plan."""
-        too_large = not self.size().whole
-        files = {} if too_large else {**self._files(), **self.inherited}
+        self.require_choice(size := self.size())
+        too_large = not size.whole
+        files = self._foreign() if too_large else {**self._files(), **self.inherited}
         files.update({mount.point: CLOSED for mount in self.mounts if mount.point != self.root})
         absent = {folder for claim in self.earlier for folder in claim.record["missing"]}
         absent.update(key.id for key in self.host.ledger.entries if self._made_by_us(key.id))
@@ -89,6 +93,20 @@ class Survey:
             "missing": [up for up in above if up in absent or not os.path.lexists(up)],
             "packages": _packages(list(files)),
         }
+
+    def _foreign(self) -> dict[str, State]:
+        """Of a path that is too large to save, what no node makes stays where it is."""
+        products = Products(self.root, [self.claim])
+        found: dict[str, State] = {}
+
+        def skip(path: str) -> bool:
+            inside_found = path.rpartition("/")[0] in found
+            return inside_found or path in self.closed or bool(products.includes(path))
+
+        for item in walk(self.root, skip, root_is_mount=True):
+            if not products.leads_to_any(item.path):
+                found[item.path] = CLOSED
+        return found
 
     def _original(self, path: str) -> State | None:
         entry = self.host.ledger.entries.get(Key("path", path))

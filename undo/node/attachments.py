@@ -1,0 +1,139 @@
+"""The node's BPF programs on the host's own links and cgroup.
+
+They go before the pins: a program whose map of tail calls is unpinned drops every packet.
+"""
+
+from __future__ import annotations
+
+import os
+import socket
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from fnmatch import fnmatchcase
+from functools import partial
+from typing import Any, NamedTuple
+
+from hostundo.undo.network import traffic
+from hostundo.undo.node import bpf
+from hostundo.undo.node.claims import Claim
+from hostundo.undo.node.named import Named, unique
+from hostundo.undo.node.namespaces import Pins
+from hostundo.undo.node.processes import CGROUPS
+from hostundo.undo.resource import State
+from hostundo.undo.walk import Met
+
+_LINK_HOOKS = {46: "ingress", 47: "egress"}  # tcx
+# Those on which a network plugin balances the host's sockets.
+_CGROUP_HOOKS = {
+    2: "sock_create", 3: "sock_ops", 8: "bind4", 9: "bind6", 10: "connect4", 11: "connect6",
+    12: "post_bind4", 13: "post_bind6", 14: "sendmsg4", 15: "sendmsg6", 19: "recvmsg4",
+    20: "recvmsg6", 29: "getpeername4", 30: "getpeername6", 34: "sock_release",
+}  # fmt: skip
+
+
+class Attachment(NamedTuple):
+    names: tuple[str, ...]  # of the program, and of its filter
+    pins: set[Claim]  # the claims of the pins that are this program, or its maps
+    detach: Callable[[], None]
+
+
+class Attachments(Named):
+    """A program is the node's if it depends on the node's pins, or has a claimed name."""
+
+    sorts = ("bpf", "bpf-program")
+    noun = "bpf"
+    field = "attached"
+
+    def listing(self) -> Mapping[str, Any]:
+        pins = Pins(self.host, self.going)
+        of_node = pins.of_node() if all(claim.record for claim in pins.claims) else {}
+        self._pinned = {}
+        for path in (path for path, met in pins.listing().items() if met is Met.FILE):
+            with suppress(FileNotFoundError if path in of_node else OSError):
+                self._pinned[path] = {} if os.path.islink(path) else bpf.pinned(path)
+        owners = {
+            pair: of_node[path]
+            for path in of_node.keys() & self._pinned.keys()
+            for pair in self._pinned[path].items()
+        }
+        found: dict[str, Attachment] = {}
+        for place, number, label, detach in self._attached():
+            program = bpf.Program("", frozenset())
+            with suppress(FileNotFoundError if owners else OSError):
+                program = bpf.program(number)
+            ids = [("prog_id", number), *(("map_id", map_id) for map_id in program.maps)]
+            claims = {owners[pair] for pair in ids if pair in owners}
+            name = unique(f"{place} {label or program.name}", found)
+            found[name] = Attachment((program.name, label), claims, detach)
+        return found
+
+    def _attached(self) -> Iterator[tuple[str, int, str, Callable[[], None]]]:
+        """Each attachment's place, program and label, and how to end it."""
+        # A BPF link comes first, since nothing else can detach its program.
+        for path, ids in self._pinned.items():
+            if "link_id" in ids and "prog_id" in ids:
+                yield f"link {path}", ids["prog_id"], "", partial(_drop_link, path)
+        links = dict(socket.if_nameindex())
+        self._filters = traffic.filters(self.host)
+        self._qdiscs = {index: links.get(index, "") for index in self._filters}
+        for index, filters in self._filters.items():
+            for found in (found for found in filters if found.program):
+                place = f"tc {links.get(index)} {found.direction} {found.priority}"
+                yield place, found.program, found.label, partial(self._drop_filter, index, found)
+        for index, mode, number in traffic.xdp_programs(self.host):
+            detach = partial(traffic.detach_xdp, self.host, index, mode)
+            yield f"xdp {links.get(index)}", number, "", detach
+        for index, name in links.items():
+            for hook, direction in _LINK_HOOKS.items():
+                for number in bpf.attached(index, hook):
+                    yield (
+                        f"tcx {name} {direction}",
+                        number,
+                        "",
+                        partial(bpf.detach, index, hook, number),
+                    )
+        for hook, name in _CGROUP_HOOKS.items():
+            for number in _on_cgroup(bpf.attached, hook):
+                yield f"cgroup {name}", number, "", partial(_on_cgroup, bpf.detach, hook, number)
+
+    def matches(self, claim: Claim, name: str) -> bool:
+        attachment = self.things[name]
+        if claim.sort == "bpf":
+            return claim in attachment.pins
+        return any(fnmatchcase(called, claim.name) for called in attachment.names)
+
+    def select(self) -> dict[str, Claim]:
+        """Even one that was there at the claim cannot outlive a pin that it has come to use."""
+        things = self.things.items()
+        return {**super().select(), **{name: claim for name, one in things for claim in one.pins}}
+
+    def context(self) -> State:
+        return {"qdiscs": list(self._qdiscs.values())}
+
+    def delete(self, names: Sequence[str]) -> None:
+        for name in names:
+            with self.deleting(name):
+                self.things[name].detach()
+
+    def _drop_filter(self, index: int, found: traffic.Filter) -> None:
+        """The last one goes with the node's qdisc, in one step, so that no kill leaves that."""
+        hosts = any(self._qdiscs[index] in c.record.get("qdiscs", ()) for c in self.logged)
+        if self._filters[index] == [found] and not hosts:
+            traffic.delete_qdisc(self.host, index)
+        else:
+            traffic.delete_filter(self.host, found)
+        self._filters[index].remove(found)
+
+
+def _drop_link(path: str) -> None:
+    with suppress(OSError):  # some types of link end only with their pin
+        bpf.detach_link(path)
+    os.unlink(path)
+
+
+def _on_cgroup(call: Callable[..., Any], *arguments: int) -> Any:
+    descriptor = os.open(CGROUPS, os.O_RDONLY | os.O_DIRECTORY)
+    try:
+        return call(descriptor, *arguments)
+    finally:
+        os.close(descriptor)

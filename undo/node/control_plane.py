@@ -1,0 +1,36 @@
+"""Recognises a control plane, whose keys and data no other node of the cluster may have."""
+
+from __future__ import annotations
+
+import os
+from glob import escape, glob
+
+from hostundo.undo.files.folders import follow_links
+from hostundo.undo.node.bounds import within
+from hostundo.undo.node.tree import Tree
+from hostundo.undo.phrases import first_few
+
+# Where kubeadm, k3s and RKE2 keep them. With an external CA, only the manifests tell.
+_SIGNS = (
+    "/etc/kubernetes/pki/ca.key", "/etc/kubernetes/pki/front-proxy-ca.key",
+    "/etc/kubernetes/pki/sa.key", "/etc/kubernetes/pki/etcd/ca.key",
+    "/etc/kubernetes/manifests/etcd.yaml", "/etc/kubernetes/manifests/kube-apiserver.yaml",
+    "/var/lib/rancher/*/server/tls/*-ca.key", "/var/lib/rancher/*/server/db",
+)  # fmt: skip
+_ETCD = ("member/snap", "member/wal", "etcd/member/snap", "etcd/member/wal")  # under any claim
+
+
+def review(tree: Tree) -> None:
+    patterns = (*_SIGNS, *(f"{escape(tree.root)}/{below}" for below in _ETCD))
+    paths = {_real(path) for pattern in patterns for path in glob(pattern)}
+    if signs := sorted(path for path in paths if within(path, tree.root) and tree.takes(path)):
+        tree.claim.step.veto(
+            f"this is a control plane, and the cluster may not outlive {first_few(signs, 4)}",
+            "control-plane",
+            "back up etcd and the keys, or move them to another node; then add --control-plane",
+        )
+
+
+def _real(path: str) -> str:
+    folder, name = os.path.split(path)
+    return os.path.join(follow_links(folder), name)

@@ -1,0 +1,163 @@
+"""Destroys the node's credentials, and tells where one is left afterwards."""
+
+from __future__ import annotations
+
+import os
+import stat
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from glob import escape, glob
+from itertools import islice
+from typing import TYPE_CHECKING
+
+from hostundo.undo import places
+from hostundo.undo.contents import CHUNK, digest_chunks
+from hostundo.undo.errors import EXPECTED, explain
+from hostundo.undo.files.folders import follow_links, parent_of
+from hostundo.undo.files.reading import file_chunks
+from hostundo.undo.mounts import holder_of, read_mounts
+from hostundo.undo.node.claims import Claim
+from hostundo.undo.node.products import CREDENTIALS, DATABASES, Products, built_in
+from hostundo.undo.walk import Item, Met, walk
+
+if TYPE_CHECKING:
+    from hostundo.undo.node.tree import Tree
+
+# What shows in a key, a kubeconfig, a token, containerd's record of a pod, and etcd's of a Secret.
+_MARKS = (
+    b"PRIVATE KEY", b"client-key-data", b" token: ", b"eyJhbGciOi", b"io.kubernetes.pod.name",
+    b"/registry/secrets/",
+)  # fmt: skip
+_OVERLAP = max(map(len, _MARKS))
+# A node has its credentials in these, whether or not they are claimed.
+_USUAL_PLACES = ("/etc/kubernetes", "/var/lib/containerd", "/var/lib/kubelet")
+_RESCUE_FOLDERS = (places.RESCUED, "/run/hostundo-rescued")  # 0.1.0 used the second too
+_ETCD = "/var/lib/etcd/member"
+_MOST_FILES, _MOST_BYTES, _MOST_TOLD = 20_000, 2 << 30, 20
+
+
+class Credentials:
+    """With `keep_copies`, a copy counts as a backup: one of a CA's key may be the only one."""
+
+    def __init__(self, *, keep_copies: bool) -> None:
+        self._keep_copies = keep_copies
+        self._digests: dict[int, set[str]] = {}  # by size
+        self._survivors: dict[str, str] = {}
+
+    def learn(self, tree: Tree) -> None:
+        for path in filter(tree.products.is_credential, tree.secrets()):
+            with suppress(FileNotFoundError):
+                if size := os.lstat(path).st_size:
+                    self._digests.setdefault(size, set()).add(digest_chunks(file_chunks(path)))
+
+    def copies_in(self, tree: Tree) -> list[str]:
+        """The foreign files that have the very bytes of a credential."""
+        if self._keep_copies or not self._digests:
+            return []
+        items = (item for path in tree.foreign for item in tree.items(path))
+        return [path for path, size in _files(items) if self._is_copy(path, size)]
+
+    def _is_copy(self, path: str, size: int) -> bool:
+        return size in self._digests and digest_chunks(file_chunks(path)) in self._digests[size]
+
+    def destroy(self, path: str) -> None:
+        """Overwrite a file and delete it. Content with a second name may be somebody's."""
+        with suppress(FileNotFoundError), parent_of(path) as folder:
+            name = os.path.basename(path)
+            found = os.lstat(name, dir_fd=folder)
+            if found.st_nlink > 1:
+                self._survivors[path] = "it is deleted, but a hard link elsewhere has its content"
+            else:
+                try:
+                    _overwrite(name, folder, found)
+                except OSError as error:  # a copy-on-write filesystem that is full, for one
+                    self._survivors[path] = f"it is deleted, but not overwritten: {explain(error)}"
+            os.unlink(name, dir_fd=folder)
+
+    def remaining(self, claims: Sequence[Claim], *, control_plane: bool) -> dict[str, str]:
+        """Each place where a credential is left, with the reason."""
+        found = dict(self._survivors)
+        saved = {path for claim in claims for path in claim.record["files"]}
+        for path in _in_place(claims):
+            was_there = follow_links(path) in saved
+            found[path] = "it was there before the claim" if was_there else "it was not wiped"
+        found.update(islice(_among_rescued(claims), _MOST_TOLD))
+        for path in _kubeconfigs() if self._digests else ():
+            with suppress(*EXPECTED):
+                if self._is_copy(path, os.lstat(path).st_size):
+                    found[path] = "it is a copy of one, outside the claim"
+        if control_plane and os.path.isdir(_ETCD):
+            found[_ETCD] = "etcd's data holds the cluster's Secrets, and is not claimed"
+        return found
+
+
+def _overwrite(name: str, folder: int, found: os.stat_result) -> None:
+    flags = os.O_WRONLY | os.O_NOFOLLOW | os.O_NONBLOCK
+    with open(os.open(name, flags, dir_fd=folder), "wb") as file:
+        if os.path.samestat(found, os.fstat(file.fileno())):
+            for start in range(0, found.st_size, CHUNK):
+                file.write(bytes(min(CHUNK, found.st_size - start)))
+            file.flush()
+            os.fsync(file.fileno())  # or the delete would drop the write before it reached the disk
+
+
+def _files(items: Iterable[Item]) -> Iterator[tuple[str, int]]:
+    """The regular files, each with its size."""
+    for item in (item for item in items if item.met is Met.FILE):
+        with suppress(FileNotFoundError):
+            found = os.lstat(item.name, dir_fd=item.folder)
+            if stat.S_ISREG(found.st_mode):
+                yield item.path, found.st_size
+
+
+def _in_place(claims: Sequence[Claim]) -> Iterator[str]:
+    """What the lists name and is still there. A database counts only once it has held a pod."""
+    lists = [(path, built_in()[path]) for path in _USUAL_PLACES]
+    for claim in claims:
+        patterns = Products(claim.name, [claim]).patterns
+        lists += [(claim.name, patterns), (claim.record["root"], patterns)]
+    groups = {
+        os.path.realpath(path): group
+        for folder, patterns in lists
+        for group in (DATABASES, CREDENTIALS)
+        for pattern in patterns.get(group, ())
+        for path in glob(os.path.normpath(f"{escape(folder)}/{pattern}"))
+    }
+    for top, group in sorted(groups.items()):
+        for path, size in _files(walk(top, lambda path: False)):
+            if size and (group == CREDENTIALS or _has_mark(path)):
+                yield path
+
+
+def _among_rescued(claims: Sequence[Claim]) -> Iterator[tuple[str, str]]:
+    """Searches what this and earlier runs have rescued from under the claims."""
+    roots = sorted({claim.record["root"] for claim in claims})
+    patterns = (f"{folder}/*{escape(root)}" for folder in _RESCUE_FOLDERS for root in roots)
+    files = size = 0
+    for top in (top for pattern in patterns for top in glob(pattern)):
+        for path, length in _files(walk(top, lambda path: False)):
+            files, size = files + 1, size + length
+            if files > _MOST_FILES or size > _MOST_BYTES:
+                yield top, "one may be among these rescued files, which are too many to search"
+                return
+            if _has_mark(path):
+                yield path, "this rescued file holds a key, token or Secret; delete it if it may go"
+
+
+def _has_mark(path: str) -> bool:
+    tail = b""
+    for chunk in file_chunks(path):
+        text = tail + chunk
+        if any(mark in text for mark in _MARKS):
+            return True
+        tail = text[-_OVERLAP:]
+    return False
+
+
+def _kubeconfigs() -> Iterator[str]:
+    """Where people copy one to. A home on a file server is left out, since looking could hang."""
+    table = read_mounts()
+    local = holder_of("/home", table).holds_local_files and os.path.isdir("/home")
+    for home in ["/root", *(f"/home/{name}" for name in (os.listdir("/home") if local else ()))]:
+        if holder_of(home, table).holds_local_files and os.path.isfile(f"{home}/.kube/config"):
+            yield f"{home}/.kube/config"

@@ -1,0 +1,80 @@
+"""Finds others' images and containers in containerd's store, where they lie among the node's."""
+
+from __future__ import annotations
+
+import os
+from glob import escape, glob
+from shlex import quote
+
+from hostundo.undo.contents import Contents
+from hostundo.undo.files.reading import file_chunks
+from hostundo.undo.node import bolt
+from hostundo.undo.node.tree import Tree
+from hostundo.undo.phrases import first_few
+from hostundo.undo.resource import State, Step
+
+NODE_NAMESPACE = "k8s.io"
+TASK_FOLDER = "io.containerd.runtime.v2.task"  # it has a folder for each namespace that ran one
+_DATABASE = "io.containerd.metadata.v1.bolt/meta.db"
+_OWNERS = {"moby": "Docker", "plugins.moby": "Docker", "buildkit": "BuildKit"}
+
+Holding = tuple[str, str, str, bytes]  # namespace, images or containers, name, digest
+
+
+def review(tree: Tree) -> None:
+    """A wipe may go ahead if all that others have there was saved, and so comes back."""
+    for store in _stores(tree.root):
+        if tree.takes(f"{store}/{_DATABASE}") or tree.takes(f"{store}/{TASK_FOLDER}"):
+            _review(tree.claim.step, store, tree.saved, tree.trees.host.contents)
+
+
+def review_unsaved(step: Step, root: str) -> None:
+    """For a path that holds too much to save, as it is claimed."""
+    for store in _stores(root):
+        _review(step, store, {}, Contents())
+
+
+def _stores(root: str) -> list[str]:
+    inside = ("", "/containerd", "/*/containerd")
+    return [store for below in inside for store in glob(escape(root) + below)]
+
+
+def _review(step: Step, store: str, saved: dict[str, State], contents: Contents) -> None:
+    database, tasks = f"{store}/{_DATABASE}", f"{store}/{TASK_FOLDER}"
+    now = _holdings(b"".join(file_chunks(database))) if os.path.isfile(database) else None
+    if now is None:  # with no database, its folders are all that there is to go by
+        for namespace in sorted(os.listdir(tasks)) if os.path.isdir(tasks) else ():
+            if namespace != NODE_NAMESPACE and f"{tasks}/{namespace}" not in saved:
+                _veto(step, namespace, "containers", f"rm -r {quote(f'{tasks}/{namespace}')}")
+        return
+    if content := saved.get(database, {}).get("content"):
+        now -= _holdings(contents.read(content)) or set()
+    for namespace in sorted({holding[0] for holding in now}):
+        theirs = sorted(holding[1:3] for holding in now if holding[0] == namespace)
+        what = " and ".join(dict.fromkeys(sort for sort, _ in theirs))
+        names = first_few([name for _, name in theirs], 3)
+        listing = f"ctr --namespace {quote(namespace)} {theirs[0][0]} list"
+        _veto(step, namespace, what, f"see them with `{listing}`, and remove them", f" ({names})")
+
+
+def _veto(step: Step, namespace: str, what: str, how: str, names: str = "") -> None:
+    whose = f", which are {_OWNERS[namespace]}'s" if namespace in _OWNERS else ""
+    step.veto(
+        f"it holds {what} of namespace {namespace}{names}{whose}, and a wipe would delete them",
+        "other-namespace",
+        f"to keep them, list the path under `node` > `without`; if they may go: {how}",
+    )
+
+
+def _holdings(data: bytes) -> set[Holding] | None:
+    root = bolt.root_bucket(data)
+    if root is None:
+        return None
+    found = set()
+    for namespace, bucket in root.buckets("v1").items():
+        for sort in ("images", "containers") if namespace != NODE_NAMESPACE else ():
+            for name, thing in bucket.buckets(sort).items():
+                target = thing.buckets().get("target")
+                digest = target.values().get("digest", b"") if target else b""
+                found.add((namespace, sort, name, digest))
+    return found

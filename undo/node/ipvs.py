@@ -1,0 +1,116 @@
+"""The virtual services that kube-proxy makes in IPVS mode. One that stays swallows its port."""
+
+from __future__ import annotations
+
+import socket
+from collections.abc import Mapping, Sequence
+from contextlib import closing
+from functools import cached_property
+from importlib import import_module
+from ipaddress import ip_address
+from typing import Any, NamedTuple
+
+from hostundo.undo import library
+from hostundo.undo.kernel import kernel_lines
+from hostundo.undo.node.claims import Claim
+from hostundo.undo.node.filtering import IpSets
+from hostundo.undo.node.named import Named
+from hostundo.undo.node.networks import Address, Networks, node_networks
+
+_PROTOCOLS = {"TCP": 6, "UDP": 17, "SCTP": 132}
+_REQUEST_AND_ACK = 0x5
+
+
+class Service(NamedTuple):
+    protocol: str
+    address: Address
+    port: int
+    servers: list[Address]
+
+
+class VirtualServices(Named):
+    """A service has no name, so it is the node's by what it serves.
+
+    That is an address of the node's links, a port in kube-proxy's sets, or nothing but pods.
+    """
+
+    sorts = ("link",)
+    noun = "ipvs"
+    field = "ipvs"
+
+    def listing(self) -> Mapping[str, Any]:
+        """The file is there only while the module is loaded, so reading it loads nothing."""
+        services: dict[str, Service] = {}
+        servers: list[Address] = []
+        for word, place, *_ in (line.split() for line in kernel_lines("/proc/net/ip_vs")[3:]):
+            if word == "->":
+                servers.append(_endpoint(place)[0])
+                continue
+            servers = []
+            if word in _PROTOCOLS:  # kube-proxy makes none that goes by a firewall mark
+                address, port = _endpoint(place)
+                shown = f"[{address}]" if address.version == 6 else address
+                services[f"{word.lower()} {shown}:{port}"] = Service(word, address, port, servers)
+        return services
+
+    @cached_property
+    def _networks(self) -> Networks:
+        return node_networks(self.host, self.going)
+
+    @cached_property
+    def _ports(self) -> set[tuple[str, int]]:
+        sets = IpSets(self.host, self.going)
+        ports: set[tuple[str, int]] = set()
+        for name in sets.of_node() if sets.claims else ():
+            if "NODE-PORT-" in name or "EXTERNAL-IP" in name:
+                protocols = [word for word in _PROTOCOLS if word in name] or _PROTOCOLS
+                ports.update((word, port) for word in protocols for port in sets.ports(name))
+        return ports
+
+    def records(self) -> dict[Claim, dict[str, Any]]:
+        """Whose an earlier service is cannot be told yet, so the first claim takes them all."""
+        earlier = [claim.record.get(self.field, []) for claim in self.logged]
+        there = earlier[0] if earlier else list(self.listing())
+        return {claim: {self.field: there} for claim in self.claims}
+
+    def select(self) -> dict[str, Claim]:
+        blamed = next((c for c in self.claims if c.name.endswith(" dummy")), self.claims[0])
+        return dict.fromkeys(self._select([blamed]), blamed)
+
+    def matches(self, claim: Claim, name: str) -> bool:
+        protocol, address, port, servers = self.things[name]
+        only_pods = servers and all(server in self._networks for server in servers)
+        return bool(address in self._networks or only_pods or (protocol, port) in self._ports)
+
+    def delete(self, names: Sequence[str]) -> None:
+        if not names:
+            return
+        pyroute2 = library.pyroute2(self.host)
+        messages = import_module("pyroute2.netlink.generic.ipvs")
+        with closing(messages.IPVSSocket()) as link:
+            for name in names:
+                with self.deleting(name):
+                    request = messages.ipvsmsg()
+                    request.update(cmd=messages.IPVS_CMD_DEL_SERVICE, version=1)
+                    request["attrs"] = [("IPVS_CMD_ATTR_SERVICE", _attributes(self.things[name]))]
+                    try:
+                        list(link.nlm_request(request, link.prid, _REQUEST_AND_ACK))
+                    except pyroute2.NetlinkError as error:
+                        raise OSError(error.code, f"the kernel refused: {error}") from None
+
+
+def _attributes(service: Service) -> dict[str, Any]:
+    family = socket.AF_INET6 if service.address.version == 6 else socket.AF_INET
+    values = {
+        "AF": int(family),
+        "PROTOCOL": _PROTOCOLS[service.protocol],
+        "ADDR": str(service.address),
+        "PORT": service.port,
+    }
+    return {"attrs": [(f"IPVS_SVC_ATTR_{name}", value) for name, value in values.items()]}
+
+
+def _endpoint(text: str) -> tuple[Address, int]:
+    """Such as `0A600001:01BB`, or `[fd00:0000:...]:01BB`."""
+    address, _, port = text.rpartition(":")
+    return ip_address(address[1:-1] if "[" in address else bytes.fromhex(address)), int(port, 16)

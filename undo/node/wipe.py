@@ -1,0 +1,190 @@
+"""Brings one claimed path back to what was there when it was claimed."""
+
+from __future__ import annotations
+
+import os
+import sys
+from collections.abc import Callable, Iterator
+
+from hostundo.undo import rescue, systemd
+from hostundo.undo.errors import HostundoError
+from hostundo.undo.files.folders import follow_links
+from hostundo.undo.files.reading import file_chunks, read_path, same_path
+from hostundo.undo.files.writing import Write, write_paths
+from hostundo.undo.node import moving
+from hostundo.undo.node.remover import remove
+from hostundo.undo.node.tree import Tree
+from hostundo.undo.output.terminal import count
+from hostundo.undo.phrases import first_few
+from hostundo.undo.resource import Entry, Key, State, Step
+from hostundo.undo.snapshot import lineage
+from hostundo.undo.walk import IsClosed, Item, Met, Size, measure
+
+_UNDELETABLE = "see why with `lsattr` and `findmnt -T` on it, put that right, and run this again"
+_FEW, _MOST_NAMED = 6, 50
+_MEASURED = Size(100_000, sys.maxsize)
+
+
+class Wipe:
+    """Its phases are `destroy_copies`, `delete` and `finish`. Each can be repeated after a kill."""
+
+    def __init__(self, tree: Tree) -> None:
+        self.tree, self.step, self.host = tree, tree.claim.step, tree.trees.host
+        self.credentials = tree.trees.credentials
+        self.rescues = not self.host.request.get("no_rescue")
+
+    def preview(self, most_paths: int) -> Iterator[str]:
+        """What would be lost or moved, as phrases."""
+        tree, foreign = self.tree, set(self.tree.foreign)
+        size = measure(tree.going(foreign.__contains__), Size(most_paths, sys.maxsize))
+        if size.paths:
+            yield f"deletes unsaved what the node made: {size}"
+        if secrets := tree.secrets():
+            yield f"overwrites first: {first_few(list(map(os.path.basename, secrets)), _FEW)}"
+        copies = self.credentials.copies_in(tree)
+        for path in copies:
+            yield f"overwrites and deletes {path}, a copy of a credential of the node's"
+        edited = [path for path in tree.changed if not tree.products.includes(path)]
+        others = [path for path in (*tree.foreign, *edited) if path not in copies]
+        for path in others[:_MOST_NAMED]:
+            size = self._size(path)
+            if path in edited:
+                fate = "rescues the changed" if self.rescues else "deletes unsaved the changes to"
+                yield f"{fate} {path}, and puts back the earlier version"
+            elif not self.rescues:
+                yield f"deletes unsaved {path} ({size}), which the node did not make"
+            elif moving.has_room(path, tree):
+                yield f"rescues {path} ({size}), which the node did not make"
+            else:
+                yield f"leaves {path} ({size}), since there is no room to rescue it"
+        if rest := others[_MOST_NAMED:]:
+            fate = "rescues" if self.rescues else "deletes unsaved"
+            folders = ", ".join(sorted({os.path.dirname(path) for path in rest}))
+            yield f"{fate} {len(rest):,} more that the node did not make, in {folders}"
+
+    def _size(self, path: str) -> Size:
+        return measure(self.tree.items(path), _MEASURED)
+
+    def is_possible(self) -> bool:
+        """What lies behind a changed link or mount was never seen, so is not the node's."""
+        tree, name = self.tree, self.tree.claim.name
+        if tree.was_mount and tree.root not in tree.hosts_mounts:
+            message = f"{tree.root} was a mount point when it was claimed, and is not one now"
+            raise HostundoError(message, code="moved", fix="mount it again")
+        our_link = any(Key("path", path) in self.host.ledger.entries for path in lineage(name))
+        linked = tree.root != name and os.path.lexists(name) and not our_link
+        if linked and follow_links(name) != tree.root:
+            message = f"it led to {tree.root} when it was claimed, and does not now"
+            raise HostundoError(message, code="moved", fix="put the link back")
+        if tree.root in tree.hosts_mounts and not tree.was_mount:
+            if any(item.name != "lost+found" for item in tree.going()):
+                raise HostundoError(
+                    "the host mounted a filesystem there after the claim, so what is on it may "
+                    "not be the node's, and is not deleted",
+                    code="mounted",
+                    fix=f"empty {tree.root} yourself, or unmount it",
+                )
+            return False
+        return True
+
+    def destroy_copies(self) -> None:
+        for path in self.credentials.copies_in(self.tree):
+            self.credentials.destroy(path)
+            self._tell_deleted(path, "a copy of a credential of the node's")
+
+    def delete(self) -> None:
+        """This goes before the rescue, which on a full disk needs the room that it frees."""
+        tree = self.tree
+        if tree.root not in tree.saved and os.path.islink(tree.root):
+            target = os.readlink(tree.root)
+            self.step.notes.append(f"it became a link to {target}, where nothing is deleted")
+        for path in tree.secrets():
+            self.credentials.destroy(path)
+        if deleted := self._remove():
+            self._tell_deleted(tree.root, count(deleted, "path"))
+
+    def finish(self) -> None:
+        tree = self.tree = Tree(self.tree.trees, self.tree.claim)
+        if self.rescues:
+            self._rescue_foreign()
+        else:
+            self._delete_foreign()
+        self._remove()  # the folders that held only what is now gone
+        stranded = tree.trees.stranded
+        left = (i.path for i in tree.going(stranded.__contains__) if i.met is not Met.FOLDER)
+        holding = {folder for path in stranded for folder in lineage(path)}
+        if not self.step.leftovers and (path := next((p for p in left if p not in holding), None)):
+            reason = "it is there again after being deleted, so something still writes"
+            tree.claim.fail("path", path, reason, _UNDELETABLE)
+        if not self.step.leftovers:
+            self._restore()
+        if tree.root.startswith(systemd.CONFIGURATION):
+            self.host.reload_needed = True
+
+    def _remove(self) -> int:
+        """Delete what the node made. Each file is judged as it is met, however new it is."""
+        tree, closed = self.tree, self.tree.closed.union(self.tree.foreign)
+
+        def stays(item: Item) -> bool:
+            return tree.is_kept(item) or (item.met is Met.FILE and tree.is_foreign(item))
+
+        return self._remove_tree(tree.root, stays, closed.__contains__)
+
+    def _remove_tree(self, top: str, stays: Callable[[Item], bool], is_closed: IsClosed) -> int:
+        is_mount = self.tree.was_mount and top == self.tree.root
+        removal = remove(top, stays, is_closed, root_is_mount=is_mount)
+        for path, reason in removal.failures.items():
+            self.tree.claim.fail("path", path, reason, _UNDELETABLE)
+        return removal.deleted
+
+    def _rescue_foreign(self) -> None:
+        tree, places = self.tree, []
+        try:
+            for path in tree.foreign:
+                if place := moving.move(path, tree):
+                    places.append(place)
+                    self.host.tell("rescued", Key("path", path), place=place, moved=True)
+                else:
+                    tree.trees.stranded.add(path)
+                    self.step.notes.append(f"{path} stays, since there is no room to rescue it")
+        finally:
+            rescue.secure_all(places)
+
+    def _delete_foreign(self) -> None:
+        for path in self.tree.foreign:
+            size = self._size(path)
+            self._remove_tree(path, lambda item: False, self.tree.closed.__contains__)
+            self._tell_deleted(path, str(size), foreign=True)
+
+    def _tell_deleted(self, path: str, what: str, **more: object) -> None:
+        self.host.tell("deleted", Key("path", path), what=what, **more)
+
+    def _restore(self) -> None:
+        tree, writes = self.tree, []
+        for path in filter(tree.is_restored, tree.saved):
+            if not tree.trees.stranded.isdisjoint(lineage(path)):
+                continue
+            step = Step(Key("path", path), Entry(), {}, undo=True)
+            with step.trying():
+                if not same_path(found := read_path(path), tree.saved[path]):
+                    self._rescue_edited(path, found)
+                    writes.append(Write(path, found, dict(tree.saved[path]), step))
+            self.step.leftovers += step.leftovers
+        if writes:
+            write_paths(writes, self.host.contents)
+        for write in writes:
+            if not write.step.leftovers and not same_path(read_path(write.path), write.target):
+                write.step.fail("it still differs from what was there before the claim")
+            self.step.leftovers += write.step.leftovers
+
+    def _rescue_edited(self, path: str, found: State) -> None:
+        """Keep somebody's version of a file that was there before the claim."""
+        if path not in self.tree.changed or self.tree.products.includes(path):
+            return
+        if not self.rescues:
+            self._tell_deleted(path, "its changes since the claim", foreign=True)
+        elif found["type"] == "file":
+            self.step.rescued.append(rescue.keep_chunks(path, file_chunks(path)))
+        else:
+            os.symlink(found["link"], place := rescue.place_for(path))
+            self.step.rescued.append(rescue.secure(place))
