@@ -1,14 +1,19 @@
 """Sections of a spec whose strings differ by host. Each is validated once it is rendered."""
 
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from typing import Any
 
 from hostundo.inventories.yaml_file import Document
+from hostundo.operations.base.discretion import discreet
 from hostundo.operations.base.problems import WANTS_TEXT, Place, Problem, validate
 from hostundo.operations.base.section import PerHost
 from hostundo.operations.base.templates import SpecTemplate, for_host, is_per_host
 from hostundo.operations.base.values import Scalar
 from hostundo.undo.errors import HostundoError
+
+_PUBLIC_SECTIONS = ("apt", "hooks", "modules", "network", "node", "packages", "swap", "sysctl")
+_PUBLIC_KEYS = ("enabled", "group", "link", "masked", "mode", "owner", "running", "sha256")
 
 
 class RenderedSection(PerHost):
@@ -48,7 +53,7 @@ class RenderedSection(PerHost):
             if not numbers & written_at.keys():
                 break
             as_text |= numbers & written_at.keys()
-        blamed = Document(self._spec.file, lines=dict(self._spec.lines))
+        blamed = replace(self._spec, lines=dict(self._spec.lines), problems=[])
         lines = self._spec.lines
         blamed.lines.update((now, lines[was]) for now, was in written_at.items() if was in lines)
         for place, message in problems:
@@ -77,10 +82,13 @@ class RenderedSection(PerHost):
         file, line = self._spec.lines.get(next(known, ()), (self._spec.file, 1))
         try:
             # A block of text starts on the line after its key.
-            into[place] = SpecTemplate(text, file, line + (text.count("\n") > 1))
+            start = line + (text.count("\n") > 1)
+            secret = into is self._values and _may_be_secret(place)
+            into[place] = SpecTemplate(text, file, start, secret=secret)
         except HostundoError as error:
             _, at, message = str(error).removeprefix(file).split(":", 2)
-            self._spec.problems.append((file, int(at), str(Problem(place, message.strip()))))
+            message = message.strip() + (f"; {error.fix}" if error.fix else "")
+            self._spec.blame(Problem(place, message), (file, int(at)))
 
     def _render(
         self,
@@ -109,14 +117,18 @@ class RenderedSection(PerHost):
             at = (*was, key)
             name = self._keys[at].render(variables) if at in self._keys else key
             if name in entries:
-                message = f"{for_host(variables)}two keys both come to {name}; keep one"
-                twice = Document(self._spec.file, lines=self._spec.lines)
+                message = f"{for_host(variables)}two keys both come to {discreet(name)}; keep one"
+                twice = replace(self._spec, problems=[])
                 twice.blame(Problem(at, message))
                 twice.require_sound()
             entry = self._render(inner, at, (*now, name), variables, written_at)
             if entry is not None or at not in self._values:
                 entries[name] = entry
         return entries
+
+
+def _may_be_secret(place: Place) -> bool:
+    return place[0] not in _PUBLIC_SECTIONS and not (len(place) == 3 and place[2] in _PUBLIC_KEYS)
 
 
 def _from_file(value: Any, file: str) -> Any:

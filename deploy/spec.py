@@ -10,6 +10,7 @@ import hostundo.operations  # noqa: F401  (registers the sections)
 from hostundo.deploy.built_in import PROFILES, profile_names
 from hostundo.deploy.per_host import RenderedSection
 from hostundo.inventories.yaml_file import Document, read_yaml
+from hostundo.operations.base.discretion import may_hold_a_secret
 from hostundo.operations.base.problems import Place, Problem, problems_of, unknown_key, validate
 from hostundo.operations.base.section import SECTIONS
 from hostundo.operations.base.values import Model, Name
@@ -67,6 +68,7 @@ def _read_into(merged: Document, file: str, chain: list[str], seen: set[str]) ->
         given = {name: value for name, value in document.value.items() if name in SECTIONS}
         _merge(merged, merged.value, document, given, ())
     merged.problems += document.problems
+    merged.strays.update(document.strays)
     return header
 
 
@@ -93,7 +95,10 @@ def _find(name: str, beside: str, chain: list[str], seen: set[str]) -> str:
         str(PROFILES / f"{name}.yaml") if built_in else os.path.join(os.path.dirname(beside), name)
     )
     if not os.path.isfile(path):
-        raise ValueError(f"{path} is no file, nor one of the profiles {', '.join(profile_names())}")
+        shown = "it" if may_hold_a_secret(name) else path
+        raise ValueError(
+            f"{shown} is no file, nor one of the profiles {', '.join(profile_names())}"
+        )
     if os.path.realpath(path) in chain:
         raise ValueError(f"{name} extends itself, through this file")
     if len(seen) >= MOST_FILES:

@@ -1,12 +1,16 @@
 """What all forms of inventory share: names of hosts, and groups as pyinfra takes them."""
 
+import os
 import re
 from typing import Any
+
+from hostundo.operations.base.discretion import discreet, may_hold_a_secret
 
 Data = dict[str, Any]
 Groups = dict[str, tuple[list[Any], Data]]  # hosts, each a name or a name with data; and data
 
 NOT_A_HOST = "expected a host: a name, an address, USER@NAME, or a pyinfra @connector"
+PATH_SETTINGS = ("ssh_key", "ssh_config_file", "ssh_known_hosts_file")
 _HOST = re.compile(r"@\w+(/\S+)?|([\w.$\\-]+@)?(\w[\w.-]*(:\d+)?|[0-9a-fA-F.]*:[\w:.%]*:[\w.%]*)")
 _LOGIN = re.compile(r"(?:(?P<user>[^@]+)@)?(?P<name>[^@:]+(?=:\d+$)|[^@]+$)(?::(?P<port>\d+))?")
 
@@ -23,3 +27,15 @@ def login_data(name: str) -> Data:
     port = parts["port"] and int(parts["port"])
     data = {"ssh_hostname": parts["name"], "ssh_user": parts["user"], "ssh_port": port}
     return {key: value for key, value in data.items() if value}
+
+
+def misread_setting(key: str, value: Any) -> str | None:
+    """What pyinfra would accept, and then write out as the text None or quote in an error."""
+    if key == "_env" and isinstance(value, dict):
+        for name in value:
+            if value[name] is None:
+                return f"{discreet(str(name))} has no value; give it one, or delete it"
+    is_path = key in PATH_SETTINGS and isinstance(value, str)
+    if is_path and may_hold_a_secret(value) and not os.path.exists(os.path.expanduser(value)):
+        return "expected the path of a file, not its content or an address"
+    return None

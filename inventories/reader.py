@@ -1,26 +1,36 @@
 """Turns what follows -i into a pyinfra inventory, and picks hosts from it."""
 
 import os
+import re
 import sys
-import traceback
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, redirect_stdout
+from collections.abc import Sequence
 from fnmatch import fnmatchcase
 from pathlib import Path
 
 from pyinfra.api import Host, Inventory, State
 from pyinfra.context import ctx_inventory, ctx_state
 
-from hostundo.inventories.names import NOT_A_HOST, Data, Groups, is_host_name, login_data
+from hostundo.inventories.names import (
+    NOT_A_HOST,
+    PATH_SETTINGS,
+    Data,
+    Groups,
+    is_host_name,
+    login_data,
+    misread_setting,
+)
+from hostundo.inventories.user_code import user_code
 from hostundo.undo.errors import HostundoError
 
 _YAML = (".yaml", ".yml")
 _FILE_SUFFIXES = (*_YAML, ".py", ".ini", ".json", ".toml", ".txt", ".cfg")
+_WITH_PASSWORD = re.compile(r"://|:.*@")
+_NO_PASSWORD = "a password goes in the inventory's data, as ssh_password"
 
 
 def read_inventory(text: str, overrides: Data | None = None) -> Inventory:
     """`text` is a Python or YAML file, or hosts with commas. `overrides` outrank all its data."""
-    with _user_code(text), ctx_state.use(State()):
+    with user_code(text), ctx_state.use(State()):
         if os.path.isfile(text) and text.lower().endswith(_YAML):
             from hostundo.inventories.yaml_inventory import read_groups
 
@@ -36,6 +46,7 @@ def read_inventory(text: str, overrides: Data | None = None) -> Inventory:
             inventory = _with_group_data({"all": (_host_list(text), {})}, Path())
     if not len(inventory):
         raise HostundoError(f"{text} has no hosts", code="bad-input")
+    _check_settings(inventory, text)
     for host in inventory:
         host.host_data.update({**login_data(host.name), **host.host_data})
     inventory.override_data = overrides or {}
@@ -56,8 +67,21 @@ def select(inventory: Inventory, limits: Sequence[str]) -> list[Host]:
     return [host for host in inventory if host in chosen or not limits]
 
 
+def _check_settings(inventory: Inventory, text: str) -> None:
+    """YAML has been checked as it was read, with its lines. This is for what Python has set."""
+    owners = [("all", inventory.data), *inventory.group_data.items(), *inventory.host_data.items()]
+    for owner, data in owners:
+        if _WITH_PASSWORD.search(owner) and not is_host_name(owner):
+            raise HostundoError(f"{text}: {NOT_A_HOST}", code="bad-input", fix=_NO_PASSWORD)
+        for key in data.keys() & {"_env", *PATH_SETTINGS}:
+            if problem := misread_setting(key, data[key]):
+                raise HostundoError(f"{text}: {owner} > {key}: {problem}", code="bad-input")
+
+
 def _host_list(text: str) -> list[str]:
     names = [name.strip() for name in text.split(",") if name.strip()]
+    if _WITH_PASSWORD.search(text) and not all(map(is_host_name, names)):
+        raise HostundoError(f"-i: {NOT_A_HOST}", code="bad-input", fix=_NO_PASSWORD)
     for name in names if "," not in text or len(names) > 1 else ():  # "NAME," is always a host
         looks_like_file = name.lower().endswith(_FILE_SUFFIXES) or "/" in name
         if name.startswith("@") or not (looks_like_file or os.path.isfile(name)):
@@ -95,24 +119,3 @@ def _with_group_data(groups: Groups, beside: Path) -> Inventory:
                 message = f"{file} would be passed over: pyinfra reads only names that end in .py"
                 raise HostundoError(message, code="bad-input", fix="rename it")
     return inventory
-
-
-@contextmanager
-def _user_code(inventory: str) -> Iterator[None]:
-    """An inventory may be any Python, so any exception is the user's to hear about."""
-    try:
-        with redirect_stdout(sys.stderr):  # what it prints is no part of a JSON report
-            yield
-    except HostundoError:
-        raise
-    except Exception as raised:
-        error = getattr(raised, "exception", raised)  # pyinfra wraps it
-        frames = traceback.extract_tb(error.__traceback__)
-        own = (f"{frame.filename}:{frame.lineno}" for frame in frames if frame.name == "<module>")
-        where, what = next(own, inventory), str(error)
-        if isinstance(error, SyntaxError):
-            where, what = f"{error.filename}:{error.lineno}", error.msg
-        marked = "U+FEFF" in what or isinstance(error, UnicodeDecodeError)
-        fix = "save it as UTF-8 with no byte-order mark, as pyinfra needs" if marked else ""
-        message = f"{where}: {type(error).__name__}: {what}"
-        raise HostundoError(message, code="bad-input", fix=fix) from None

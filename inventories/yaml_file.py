@@ -11,7 +11,8 @@ from typing import Any
 
 import yaml
 
-from hostundo.operations.base.problems import Place, Problem
+from hostundo.operations.base.discretion import HIDDEN
+from hostundo.operations.base.problems import NOT_MISSPELT, Place, Problem
 from hostundo.operations.base.values import Scalar
 from hostundo.undo.errors import HostundoError, explain
 from hostundo.undo.phrases import in_units
@@ -27,6 +28,7 @@ _WORDS = {"": None, "~": None, "null": None, "true": True, "false": False}
 _INTEGER = re.compile(r"[-+]?(0|[1-9][0-9]{0,99})")
 _DECIMAL = re.compile(r"-?(0|[1-9][0-9]*)\.[0-9]+")
 _PASSES_FOR_SPACE = re.compile(r"^-?\xa0|:\xa0|\xa0$")
+_QUOTE_IT = "if it is part of the value before it, quote or indent that value"
 _NO_BREAK_SPACE = ("it has a no-break space", "type an ordinary space in its place")
 
 
@@ -36,12 +38,24 @@ class Document:
     value: Any = None
     lines: dict[Place, tuple[str, int]] = field(default_factory=dict)
     problems: list[tuple[str, int, str]] = field(default_factory=list)
+    # Keys that may be a piece of an unquoted value, and whether that is likely.
+    strays: dict[Place, bool] = field(default_factory=dict)
 
-    def blame(self, problem: Problem) -> None:
+    def blame(self, problem: Problem, at: tuple[str, int] | None = None) -> None:
         """Note a problem at the line of its place, or of the nearest place above it."""
         places = (problem.place[:end] for end in range(len(problem.place), 0, -1))
-        file, line = next((self.lines[p] for p in places if p in self.lines), (self.file, 1))
-        self.problems.append((file, line, str(problem)))
+        file, line = at or next((self.lines[p] for p in places if p in self.lines), (self.file, 1))
+        self.problems.append((file, line, str(self._without_strays(problem))))
+
+    def _without_strays(self, problem: Problem) -> Problem:
+        place, message = problem
+        for end, key in enumerate(place, 1):
+            likely = self.strays.get(place[:end])
+            unknown = end == len(place) and message.startswith(NOT_MISSPELT)
+            if likely or (likely is not None and unknown):
+                message = message.replace(repr(key), "it")
+                return Problem((*place[: end - 1], HIDDEN), f"{message}; {_QUOTE_IT}")
+        return problem
 
     def require_sound(self) -> None:
         found = [f"{file}:{line}: {text}" for file, line, text in sorted(set(self.problems))]
@@ -61,13 +75,16 @@ def read_yaml(file: str) -> Document:
     if len(data) > SIZE_LIMIT:
         fix = "move long contents into files of their own, and name them with `source`"
         raise HostundoError(f"{file} is over {in_units(SIZE_LIMIT)}", code="too-large", fix=fix)
-    reader = _Reader(Document(file), yaml.parse(data, yaml.CSafeLoader))
+    reader = _Reader(Document(file), data)
     try:
         return reader.read()
     except yaml.MarkedYAMLError as error:
         line = (error.problem_mark.line if error.problem_mark else 0) + 1
         line, message, fix = _cause(data, line, str(error.problem))
         raise HostundoError(f"{file}:{line}: {message}", code="bad-input", fix=fix) from None
+    except UnicodeDecodeError:  # from the %-escapes of a tag
+        message = f"{file}: a value that starts with ! is no valid tag; if it is text, quote it"
+        raise HostundoError(message, code="bad-input") from None
     except yaml.reader.ReaderError as error:
         line = data.count(b"\n", 0, error.position) + 1
         message = f"{file}:{line}: this is not UTF-8 text ({error.reason})"
@@ -91,10 +108,16 @@ def _line(event: Any) -> int:
     return int(event.start_mark.line) + 1
 
 
+def _is_unquoted(event: Any) -> bool:
+    return isinstance(event, yaml.ScalarEvent) and bool(event.value) and not event.style
+
+
 class _Reader:
-    def __init__(self, document: Document, events: Iterator[Any]) -> None:
+    def __init__(self, document: Document, data: bytes) -> None:
         self.document = document
-        self.events = events
+        self.events: Iterator[Any] = yaml.parse(data, yaml.CSafeLoader)
+        self.tokens: Iterator[Any] = yaml.scan(data, yaml.CSafeLoader)  # seldom needed
+        self.token: Any = None
         self.anchors: dict[str, tuple[Any, int, int, int]] = {}  # value, values, text, height
         self.values = self.text = self.deepest = 0
 
@@ -134,20 +157,25 @@ class _Reader:
     def _value(self, event: Any, place: Place) -> Any:
         if isinstance(event, yaml.AliasEvent):
             if event.anchor not in self.anchors:
-                message = f"*{event.anchor} names no earlier anchor; if it is text, quote it"
+                message = (
+                    "a value that starts with * names no earlier anchor; if it is text, quote it"
+                )
                 raise self._refusal(event, message)
             value, values, text, height = self.anchors[event.anchor]
             self._count(event, values, text, len(place) + height)
             return value
         if event.tag not in (None, "tag:yaml.org,2002:str"):
-            raise self._refusal(event, f"the tag {event.tag} is not known; if it is text, quote it")
+            message = (
+                "a value that starts with ! has a tag that is not known; if it is text, quote it"
+            )
+            raise self._refusal(event, message)
         values, text, deepest, self.deepest = self.values, self.text, self.deepest, 0
         scalar = isinstance(event, yaml.ScalarEvent)
         self._count(event, 1, len(event.value) if scalar else 0, len(place))
         if scalar:
             value = self._scalar(event)
         elif isinstance(event, yaml.MappingStartEvent):
-            value = self._mapping(place)
+            value = self._mapping(place, in_braces=bool(event.flow_style))
         else:
             value = self._list(place)
         if event.anchor:
@@ -176,7 +204,27 @@ class _Reader:
             items.append(self._value(event, at))
         return items
 
-    def _mapping(self, place: Place) -> dict[str, Any]:
+    def _has_colon(self, key: Any) -> bool:
+        """The parser gives the same events for {a} as for {a: }."""
+        while not self.token or self.token.start_mark.index < key.end_mark.index:
+            self.token = next(self.tokens)
+        return isinstance(self.token, yaml.ValueToken)
+
+    def _check_for_split(self, key: Any, value: Any, before: Any, at: Place) -> None:
+        """Between braces a comma ends an unquoted value, and the rest of it is read as keys."""
+        after_text = _is_unquoted(before)
+        if value.start_mark.index == value.end_mark.index and not self._has_colon(key):
+            if after_text:
+                message = "a comma ends an unquoted value here, and what follows it is no key"
+                raise self._refusal(key, f"{message}; put quotes round the value, or add a colon")
+            self.document.strays[at] = True
+        elif isinstance(before, yaml.ScalarEvent) and not key.style:
+            no_space = key.start_mark.index == before.end_mark.index + 1  # type: ignore[union-attr]
+            if no_space or after_text:
+                self.document.strays[at] = no_space or self.document.strays.get(at, False)
+
+    def _mapping(self, place: Place, *, in_braces: bool) -> dict[str, Any]:
+        before = None
         own: dict[str, Any] = {}
         merged: dict[str, Any] = {}
         lines: dict[str, int] = {}
@@ -186,7 +234,12 @@ class _Reader:
             self._check_spaces(event)
             key = event.value
             self._note_line(event, at := (*place, key))
-            value = self._value(next(self.events), at)
+            start = next(self.events)
+            if in_braces:
+                self._check_for_split(event, start, before, at)
+            elif getattr(before, "style", "") in ("|", ">"):  # it may be a line of that text
+                self.document.strays.setdefault(at, False)
+            value, before = self._value(start, at), start
             if key == "<<" and not event.style:
                 for other in value if isinstance(value, list) else [value]:
                     if not isinstance(other, dict):

@@ -1,5 +1,6 @@
 """Reads a YAML inventory: hosts, groups of them, and pyinfra's data for each."""
 
+import os
 from collections.abc import Iterable, Iterator
 from difflib import get_close_matches
 from pathlib import Path
@@ -9,20 +10,25 @@ from pyinfra.api.arguments import all_global_arguments
 from pyinfra.api.util import raise_if_bad_type
 from pyinfra.connectors.ssh import ConnectorData
 
-from hostundo.inventories.names import NOT_A_HOST, Data, Groups, is_host_name
+from hostundo.inventories.names import (
+    NOT_A_HOST,
+    PATH_SETTINGS,
+    Data,
+    Groups,
+    is_host_name,
+    misread_setting,
+)
 from hostundo.inventories.yaml_file import Document, read_yaml
 from hostundo.operations.base.problems import Place, Problem, unknown_key
-from hostundo.operations.base.values import has_two_readings
+from hostundo.operations.base.values import AMBIGUOUS, has_two_readings
 
 _SETTINGS = {**get_type_hints(ConnectorData), **dict(all_global_arguments())}
-_PATHS = ("ssh_key", "ssh_config_file", "ssh_known_hosts_file")
 _KEY_CHECKS = ("yes", "no", "accept-new", "ask")
 _SORTS = {
     str: "text (put quotes round it)",
     int: "a whole number, with no quotes",
     bool: "true or false",
 }
-_AMBIGUOUS = "this is ambiguous: put quotes round text, or write true, false or a plain number"
 
 
 def read_groups(file: str) -> Groups:
@@ -103,12 +109,12 @@ def _data(document: Document, value: Any, at: Place) -> Data:
     for key, given in _mapping(document, value, at).items():
         # To a template, the text "no" would be true.
         for place in () if key in _SETTINGS else _ambiguous_places(given, (*at, key)):
-            document.blame(Problem(place, _AMBIGUOUS))
+            document.blame(Problem(place, AMBIGUOUS))
         data[key] = item = _plain(given)
         if problem := _wrong_setting(key, item):
             document.blame(Problem((*at, key), problem))
-        elif key in _PATHS:
-            data[key] = str(Path(document.file).absolute().parent / Path(item).expanduser())
+        elif key in PATH_SETTINGS:
+            data[key] = str(Path(document.file).absolute().parent / os.path.expanduser(item))
     return data
 
 
@@ -126,6 +132,10 @@ def _wrong_setting(key: str, value: Any) -> str | None:
         if key.startswith("ssh_") and (close := get_close_matches(key, _SETTINGS, 1, 0.8)):
             return f"unknown key; did you mean {close[0]}?"
         return None
+    if value is None:
+        return "it has no value; give it one, or delete the key"
+    if problem := misread_setting(key, value):
+        return problem
     try:
         raise_if_bad_type(value, _SETTINGS[key], ValueError, "")
     except ValueError:

@@ -49,6 +49,7 @@ BUILT_IN = (
 )
 
 _ACTION = re.compile(r"\{\{(-\s)?(.*?)(\s-)?\}\}", re.DOTALL)
+_GO_WORDS = re.compile(r"((if|else|end|range|with) ?)?(\$?\.[A-Z][A-Za-z]{0,40})?")
 
 
 class _Piece(NamedTuple):
@@ -107,7 +108,9 @@ def _value(piece: _Piece, values: Mapping[str, str], item: str | None = None) ->
     if action.removeprefix("$").startswith(".") and name in values and name != LIST_NAME:
         return values[name]
     known = ", ".join(f".{name}" for name in NAMES[:-1])
+    # Any other text between braces may be a secret.
+    found = f"{{{{ {action} }}}}" if _GO_WORDS.fullmatch(action) else "an action that is not known"
     raise ValueError(
-        f"line {piece.line} of the Corefile template has {{{{ {action[:60]} }}}}; "
+        f"line {piece.line} of the Corefile template has {found}; "
         f"use {known}, or range .{LIST_NAME}"
     )

@@ -7,24 +7,34 @@ from typing import Annotated, Any
 from pydantic import AfterValidator, Field, model_validator
 
 from hostundo.operations.base.native import OWNER, Commands, add, host_operation
+from hostundo.operations.base.problems import Place
 from hostundo.operations.base.section import Expansion, section
-from hostundo.operations.base.values import AbsolutePath, Model, OneLine, has_two_readings
+from hostundo.operations.base.values import (
+    AMBIGUOUS,
+    AbsolutePath,
+    Model,
+    OneLine,
+    WrongInside,
+    has_two_readings,
+)
 from hostundo.undo.edits.json_text import canonical
 from hostundo.undo.edits.parts import json_selector, line_selector, split_id
 from hostundo.undo.resource import Change
 
 
-def _json(value: Any) -> Any:
+def _json(value: Any, at: Place = ()) -> Any:
     if has_two_readings(value):
-        raise ValueError(
-            f'{value} is ambiguous: write "{value}" for text, or true, false or a number'
-        )
+        if value.isalpha():
+            raise WrongInside(
+                f'{value} is ambiguous: write "{value}" for text, or true or false', at
+            )
+        raise WrongInside(AMBIGUOUS, at)  # digits may be a password
     if isinstance(value, dict) and all(isinstance(key, str) for key in value):
-        return {key: _json(inner) for key, inner in value.items()}
+        return {key: _json(inner, (*at, key)) for key, inner in value.items()}
     if isinstance(value, list | tuple):
-        return [_json(inner) for inner in value]
+        return [_json(inner, (*at, position)) for position, inner in enumerate(value)]
     if not isinstance(value, str | int | float | None) or value in (math.inf, -math.inf):
-        raise ValueError(f"JSON cannot hold this {type(value).__name__}")
+        raise WrongInside(f"JSON cannot hold this {type(value).__name__}", at)
     return value
 
 
@@ -35,7 +45,7 @@ def _names_no_part(path: str) -> str:
 
 
 class Edit(Model):
-    json_: dict[str, Annotated[Any, AfterValidator(_json)]] | None = Field(
+    json_: dict[str, Annotated[Any, AfterValidator(lambda value: _json(value))]] | None = Field(
         default=None,
         alias="json",
         description="Keys to set. Objects are merged; lists are set whole.",

@@ -1,5 +1,6 @@
 """The `files` section."""
 
+import stat
 from collections.abc import Iterator, Mapping
 from functools import cached_property
 from typing import Annotated, Any, Literal
@@ -79,7 +80,12 @@ class File(Origin):
 
     @cached_property
     def inline_template(self) -> Template:
-        return Template(self.content or "", "content", private=self.secret is not None)
+        private = self.secret is not None
+        return Template(self.content or "", "content", private=private, secret=self._may_be_secret)
+
+    @property
+    def _may_be_secret(self) -> bool:
+        return bool(self.secret or (self.mode and not int(self.mode, 8) & stat.S_IROTH))
 
     @cached_property
     def parts(self) -> list[tuple[Item, Template | None]]:
@@ -92,7 +98,8 @@ class File(Origin):
                 marked = marked and not (self.url or self.member)  # those are others' templates
                 if self.template or (marked and self.template is None):
                     private = item.private or self.secret is not None
-                    template = Template.read(item.file, private=private)
+                    secret = item.private or self._may_be_secret
+                    template = Template.read(item.file, private=private, secret=secret)
                     if marked and not f"/{item.name}".endswith("/.j2"):
                         item = item._replace(name=item.name.removesuffix(".j2"))
             if item.name in parts:

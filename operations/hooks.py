@@ -6,6 +6,7 @@ from typing import Annotated, Any
 
 from pydantic import AfterValidator, Field
 
+from hostundo.operations.base.discretion import quoted
 from hostundo.operations.base.native import OWNER, Commands, add, host_operation
 from hostundo.operations.base.section import Expansion, section
 from hostundo.operations.base.values import AbsolutePath, Model
@@ -20,7 +21,7 @@ def _event(pattern: str) -> str:
     close = get_close_matches(pattern, known, n=1)
     hint = f"did you mean {close[0]}?" if close else f"use {', '.join(known)}"
     stars = " (a * stands for one whole segment of three, as in node.*.before)"
-    raise ValueError(f"{pattern!r} is not an event{stars if '*' in pattern else ''}; {hint}")
+    raise ValueError(f"{quoted(pattern)} is not an event{stars if '*' in pattern else ''}; {hint}")
 
 
 class Hook(Model):

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 from pydantic import TypeAdapter, ValidationError
 from pydantic_core import ErrorDetails
 
+from hostundo.operations.base.discretion import discreet
 from hostundo.operations.base.section import SECTIONS
 
 Place = tuple[str | int, ...]
@@ -23,6 +24,7 @@ _EXPECTED = {
     "model_type": "a mapping of keys to values",
 }
 _FOUND = {str: "text", bool: "true or false", int: "a number", float: "a number", list: "a list"}
+NOT_MISSPELT = "unknown key; use"
 WANTS_TEXT = f"expected {_EXPECTED['string_type']}, found a number"
 
 
@@ -31,7 +33,7 @@ class Problem(NamedTuple):
     message: str
 
     def __str__(self) -> str:
-        where = "".join(f"[{p}]" if isinstance(p, int) else f" > {p}" for p in self.place)
+        where = "".join(f"[{p}]" if isinstance(p, int) else f" > {discreet(p)}" for p in self.place)
         return f"{where.removeprefix(' > ')}: {self.message}" if where else self.message
 
 
@@ -63,16 +65,15 @@ def problems_of(error: ValidationError, adapter: TypeAdapter[Any], at: Place) ->
     schema = adapter.json_schema()
     for details in error.errors():
         place = tuple(part for part in details["loc"] if part != "[key]")
-        yield Problem((*at, *place), _message(details, schema))
+        inside = getattr(details.get("ctx", {}).get("error"), "place", ())  # see WrongInside
+        yield Problem((*at, *place, *inside), _message(details, schema))
 
 
 def unknown_key(key: str, known: Iterable[str]) -> str:
     known = sorted(known)
     close = get_close_matches(key, known, n=1)
     return (
-        f"unknown key; did you mean {close[0]}?"
-        if close
-        else f"unknown key; use {', '.join(known)}"
+        f"unknown key; did you mean {close[0]}?" if close else f"{NOT_MISSPELT} {', '.join(known)}"
     )
 
 

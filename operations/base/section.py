@@ -10,6 +10,7 @@ from pydantic import TypeAdapter
 
 from hostundo.facts.engine import Engine
 from hostundo.facts.payload import Payload
+from hostundo.operations.base.budget import unlimited
 from hostundo.undo.errors import HostundoError
 from hostundo.undo.resource import Change, Report
 
@@ -24,7 +25,8 @@ class Expansion:
     @cached_property
     def facts(self) -> Report:
         """One read-only call, made when something first needs it. See undo/actions/facts.py."""
-        report = self.engine.call({"action": "facts"})
+        with unlimited():
+            report = self.engine.call({"action": "facts"})
         if problem := report.get("error"):
             raise HostundoError(problem["message"], code=problem["code"], fix=problem["fix"])
         return report

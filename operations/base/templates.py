@@ -3,31 +3,51 @@
 import os
 import re
 import stat
-import traceback
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
-from functools import cache
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from functools import cache, cached_property
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import Any, NoReturn, TypeVar
 
-from jinja2 import Environment, FileSystemLoader, StrictUndefined, TemplateSyntaxError, Undefined
+import jinja2
+from jinja2 import Environment, FileSystemLoader, Undefined, nodes
+from jinja2.filters import sync_do_sum
 
+from hostundo.operations.base import nulls
+from hostundo.operations.base.budget import OVERRUNS, Budget, OutOfTime, allow
+from hostundo.operations.base.template_errors import UNNAMED, Unset, cause_of, place_of, too_large
 from hostundo.undo.errors import HostundoError
 from hostundo.undo.phrases import in_units
 
 SIZE_LIMIT = 16 << 20
+TAG_LIMIT = 25_000
+OUTPUT_LIMIT = 64 << 20
+RANGE_LIMIT = 10_000_000
+# Compiling gets this much more time, which is a few times what it needs.
+_SECONDS_PER_TAG = 1e-3
+_SECONDS_PER_CHARACTER = 2e-7
 
-_TAG = re.compile(r"\{\{(?!\{)(?:(?!\{\{).)*?\}\}|\{%(?:(?!\{%).)*?%\}", re.DOTALL)
+Result = TypeVar("Result")
+
+# A tag ends at its first closer, and is none if its opener comes again before that. The lookahead
+# and reference keep the search from going back, so it needs linear time and no memory.
+_TAG = re.compile(
+    r"\{\{(?!\{)(?=(.*?(?:\}\}|\{\{)))\1(?<=\}\})|\{%(?=(.*?(?:%\}|\{%)))\2(?<=%\})", re.DOTALL
+)
 _QUOTED = re.compile(r"'[^']*'|\"[^\"]*\"")
 _OUR_NAME = re.compile(r"(?<![\w.$])(?<!\w-)(host|inventory|os_release)(?![\w-])")
 _STATEMENT = re.compile(r"\{%[-+]?\s*(if|for|set|with|raw|filter|macro|include|import|from)\b")
 _GO_TAG = re.compile(r"\{\{-?\s*[.$]")
-_RAW = r"\{%[-+]?\s*raw\b.*?endraw\s*[-+]?%\}"
-_NO_DATA = re.compile(r"'[\w.]*HostData object' has no attribute '(.*)'")
+_RAW = r"\{%[-+]?\s*raw\b.*?(?:endraw\s*[-+]?%\}|\Z)"
+_BRACES = re.compile(rf"{_RAW}|\{{(?=\{{\{{)|{_TAG.pattern}|\{{[{{%]", re.DOTALL)
+
+# A template that went over a limit is not tried again for each further host.
+_overruns: dict[tuple[str, int, str], HostundoError] = {}
 
 
 def is_per_host(text: str) -> bool:
-    return "{" in text and any(map(_is_ours, _TAG.findall(text)))
+    if "{" not in text or not any(name in text for name in ("host", "inventory", "os_release")):
+        return False
+    return any(_is_ours(tag[0]) for tag in _TAG.finditer(text))
 
 
 def _is_ours(tag: str) -> bool:
@@ -35,10 +55,45 @@ def _is_ours(tag: str) -> bool:
 
 
 def _refuse(message: str) -> NoReturn:
-    raise HostundoError(message)
+    raise HostundoError(nulls.guarded(message, "the message"))
 
 
-class _PublicLoader(FileSystemLoader):
+def _range(*arguments: int) -> range:
+    """Python can go through a range without a pause in which the budget could stop it."""
+    numbers = range(*arguments)
+    if numbers[RANGE_LIMIT:]:
+        raise too_large(f"a range is over the limit of {RANGE_LIMIT:,} numbers")
+    return numbers
+
+
+@jinja2.pass_environment
+def _sum(environment: Environment, iterable: Iterable[Any], *more: Any, **named: Any) -> Any:
+    """The generator gives the budget such a pause after each item."""
+    return sync_do_sum(environment, (item for item in iterable), *more, **named)
+
+
+def _time_to_compile(text: str) -> float:
+    tags = text.count("{{") + text.count("{%")
+    if tags > TAG_LIMIT:
+        raise too_large(f"the template is over the limit of {TAG_LIMIT:,} tags")
+    return tags * _SECONDS_PER_TAG + len(text) * _SECONDS_PER_CHARACTER
+
+
+def _require_small(path: Path) -> None:
+    if path.stat().st_size > SIZE_LIMIT:
+        message = f"{path} is over {in_units(SIZE_LIMIT)}, the limit for a template"
+        raise HostundoError(message, code="too-large")
+
+
+class _Loader(FileSystemLoader):
+    def get_source(self, environment: Environment, template: str) -> Any:
+        found = super().get_source(environment, template)
+        _require_small(Path(found[1]))
+        allow(_time_to_compile(found[0]))
+        return found
+
+
+class _PublicLoader(_Loader):
     """Keeps a file that others cannot read out of one that they can."""
 
     def get_source(self, environment: Environment, template: str) -> Any:
@@ -51,108 +106,147 @@ class _PublicLoader(FileSystemLoader):
 
 @cache
 def _environment(folder: Path, *, comments: bool, private: bool) -> Environment:
-    loader = FileSystemLoader if private else _PublicLoader
+    loader = _Loader if private else _PublicLoader
     environment = Environment(
-        undefined=StrictUndefined,
+        undefined=Unset,
+        optimized=False,  # or constants would be computed, and copied, while it compiles
         keep_trailing_newline=True,
         loader=loader([folder, Path.cwd()], encoding="utf-8-sig"),
         comment_start_string="{#" if comments else "\0{#",  # a shell has ${#name}
     )
-    environment.globals["refuse"] = _refuse
+    environment.code_generator_class = nulls.GuardingCompiler
+    environment.filters.update(nulls.FILTERS, sum=_sum)
+    environment.globals.update(refuse=_refuse, range=_range)
     return environment
 
 
 class Template:
     """Text that starts at `line` of `file`. Making one checks its syntax.
 
-    Only a `private` one may include files that others cannot read.
+    Only a `private` one may include files that others cannot read. Errors quote none of the text
+    of a `secret` one.
     """
 
+    _comments = True
+
     def __init__(
-        self, text: str, file: str, line: int = 1, *, comments: bool = True, private: bool = False
+        self, text: str, file: str, line: int = 1, *, private: bool = False, secret: bool = True
     ) -> None:
-        self._file, self._line = file, line
-        self._environment = _environment(Path(file).parent, comments=comments, private=private)
-        with self._blamed():
-            self._template = self._environment.from_string(text)
+        self._text, self._file, self._line, self._secret = text, file, line, secret
+        folder = Path(file).parent
+        self._environment = _environment(folder, comments=self._comments, private=private)
+        self._run(self._compile, {})
 
     @classmethod
-    def read(cls, path: Path, *, private: bool) -> "Template":
-        if path.stat().st_size > SIZE_LIMIT:
-            message = f"{path} is over {in_units(SIZE_LIMIT)}, the limit for a template"
-            raise HostundoError(message, code="too-large")
+    def read(cls, path: Path, *, private: bool, secret: bool) -> "Template":
+        _require_small(path)
         try:
-            return cls(path.read_text("utf-8-sig"), str(path), private=private)
+            return cls(path.read_text("utf-8-sig"), str(path), private=private, secret=secret)
         except UnicodeDecodeError:
             fix = "save it as UTF-8, or copy it as it is with `template: false`"
             raise HostundoError(f"{path} is not UTF-8 text", code="bad-input", fix=fix) from None
 
     def render(self, variables: Mapping[str, Any]) -> str:
-        with self._blamed(variables):
-            return self._template.render(variables)
+        return self._run(lambda: _within_limit(self._template.render(variables)), variables)
 
-    @contextmanager
-    def _blamed(self, variables: Mapping[str, Any] | None = None) -> Iterator[None]:
+    def _compile(self) -> object:
+        return self._template
+
+    @cached_property
+    def _template(self) -> jinja2.Template:
+        allow(_time_to_compile(self._text))
+        return self._environment.from_string(self._source())
+
+    def _source(self) -> str:
+        return self._text
+
+    def _run(self, work: Callable[[], Result], variables: Mapping[str, Any]) -> Result:
+        identity = self._file, self._line, self._text
+        if _overruns and variables and identity in _overruns:
+            raise _overruns[identity]
         try:
-            yield
-        except Exception as error:  # a template can raise whatever Python can
-            file, line = self._where(error)
-            message = _NO_DATA.sub(r"host.data has no \1", str(error).partition("\n")[0])
-            fix = "set it in the inventory's host or group data" * message.startswith("host.data")
-            raise HostundoError(
-                f"{file}:{line}: {for_host(variables or {})}{message}",
-                code=error.code if isinstance(error, HostundoError) else "bad-template",
-                fix=fix or getattr(error, "fix", ""),
-            ) from None
-
-    def _where(self, error: Exception) -> tuple[str, int]:
-        """Jinja2 puts a frame in the traceback for each template that was under way."""
-        frames = [
-            (frame.f_code.co_filename, line)
-            for frame, line in traceback.walk_tb(error.__traceback__)
-            if "__jinja_exception__" in frame.f_globals
-        ]
-        if isinstance(error, TemplateSyntaxError):
-            frames.append((error.filename or "<template>", error.lineno))
-        file, line = frames[-1] if frames else ("<template>", 1)
-        return (self._file, self._line + line - 1) if file == "<template>" else (file, line)
+            with Budget():
+                return work()
+        except (Exception, OutOfTime) as error:  # a template can raise whatever Python can
+            file, line = place_of(error)
+            where = f"{self._file}:{self._line + line - 1}" if file == UNNAMED else f"{file}:{line}"
+            cause = cause_of(error, self._text, secret=self._secret)
+            costly = isinstance(error, OVERRUNS)
+        # Raised out here, it does not keep the first error, with its values and its memory.
+        message = f"{where}: {for_host(variables)}{cause}"
+        refusal = HostundoError(message, code=cause.code, fix=cause.fix)
+        if costly and "host" in variables:
+            _overruns[identity] = refusal
+        raise refusal
 
 
 class SpecTemplate(Template):
     """A string in a spec, where braces that are not meant for us stay text."""
 
-    def __init__(self, text: str, file: str, line: int) -> None:
-        has_statements = bool(_STATEMENT.search(text))
+    _comments = False
+
+    def value(self, variables: Mapping[str, Any]) -> Any:
+        """A string that is one `{{ expression }}` keeps its type: a number, a list, or none."""
+        if self._expression is None:
+            return self.render(variables)
+        return self._run(lambda: self._evaluate(variables), variables)
+
+    def _compile(self) -> object:
+        return self._expression or self._template
+
+    def _source(self) -> str:
+        has_statements = bool(_STATEMENT.search(self._text))
 
         def keep_or_quote(found: re.Match[str]) -> str:
             tag = found[0]
             ours = _is_ours(tag) or (has_statements and tag != "{" and not _GO_TAG.match(tag))
             return tag if ours else f"{{{{ '{tag[:2]}' }}}}{tag[2:]}"
 
-        tags = rf"{_RAW}|\{{(?=\{{\{{)|{_TAG.pattern}|\{{[{{%]"
-        super().__init__(re.sub(tags, keep_or_quote, text, flags=re.S), file, line, comments=False)
-        self._expression = None
-        if (whole := _TAG.fullmatch(text)) and text.count("}}") == 1 and text.startswith("{{"):
-            source = whole[0][2:-2].removeprefix("-").removesuffix("-")
-            with self._blamed():
-                self._expression = self._environment.compile_expression(source, False)
+        return _BRACES.sub(keep_or_quote, self._text)
 
-    def value(self, variables: Mapping[str, Any]) -> Any:
-        """A string that is one `{{ expression }}` keeps its type: a number, a list, or none."""
-        if self._expression is None:
-            return self.render(variables)
-        with self._blamed(variables):
-            return _plain(self._expression(**variables))
+    @cached_property
+    def _expression(self) -> Any:
+        text = self._text
+        if not (text.startswith("{{") and text.count("}}") == 1 and _TAG.fullmatch(text)):
+            return None
+        source = text[2:-2].removeprefix("-").removesuffix("-")
+        return self._environment.compile_expression(source, False)
+
+    @cached_property
+    def _node(self) -> nodes.Expr:
+        return next(self._environment.parse(self._text).find_all(nodes.Expr))
+
+    def _evaluate(self, variables: Mapping[str, Any]) -> Any:
+        value = self._expression(**variables)
+        if value is None and isinstance(self._node, nulls.LOOKUPS):
+            fix = "give it a value, or add `| default(none)` to leave this entry out"
+            raise nulls.null_error(f"{nulls.name_of(self._node)} is null", fix)
+        room = OUTPUT_LIMIT
+
+        def plain(value: Any) -> Any:
+            if isinstance(value, Undefined):
+                return str(value)  # which raises, naming what is missing
+            if isinstance(value, Mapping):
+                return {text(key): plain(inner) for key, inner in value.items()}
+            if isinstance(value, list | tuple | Iterator):
+                return [plain(inner) for inner in value]
+            return value if isinstance(value, int | float | None) else text(value)
+
+        def text(value: Any) -> str:
+            nonlocal room
+            if not isinstance(value, str):
+                value = nulls.guarded(value, f"a part of {nulls.name_of(self._node)}")
+            written = _within_limit(str(value), room)
+            room -= len(written)
+            return written
+
+        return plain(value)
 
 
-def _plain(value: Any) -> Any:
-    if isinstance(value, Undefined):
-        return str(value)  # which raises, naming what is missing
-    if isinstance(value, Mapping):
-        return {str(key): _plain(inner) for key, inner in value.items()}
-    if isinstance(value, list | tuple | Iterator):
-        return [_plain(inner) for inner in value]
-    return value if isinstance(value, int | float | None) else str(value)
+def _within_limit(text: str, room: int = OUTPUT_LIMIT) -> str:
+    if len(text) > room:
+        raise too_large(f"the template's output is over the limit of {in_units(OUTPUT_LIMIT)}")
+    return text
 
 
 def for_host(variables: Mapping[str, Any]) -> str:

@@ -1,5 +1,6 @@
 """The base model, and the values that several sections take."""
 
+import os
 import posixpath
 import re
 from pathlib import Path
@@ -7,9 +8,12 @@ from typing import Annotated, Any
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, WithJsonSchema
 
+from hostundo.operations.base.discretion import may_hold_a_secret, quoted
+
 _TWO_READINGS = re.compile(
     r"(?ai)yes|no|on|off|[-+]?(0x[0-9a-f]+|0o[0-7]+|(\d[\d_]*(\.\d*)?|\.\d+)(e[-+]?\d+)?)"
 )
+AMBIGUOUS = "this is ambiguous: put quotes round text, or write true, false or a plain number"
 
 
 class Model(BaseModel):
@@ -23,6 +27,14 @@ class Scalar(str):
     plain = False
 
 
+class WrongInside(ValueError):
+    """A problem with one part of a value. `place` leads from the value down to that part."""
+
+    def __init__(self, message: str, place: tuple[str | int, ...]) -> None:
+        super().__init__(message)
+        self.place = place
+
+
 def has_two_readings(value: object) -> bool:
     """Whether it is text here, but true, false or a number to other readers of YAML."""
     return isinstance(value, Scalar) and value.plain and bool(_TWO_READINGS.fullmatch(value))
@@ -34,19 +46,27 @@ def matching(pattern: str, what: str) -> Any:
 
     def check(text: str) -> str:
         if not form.fullmatch(text):
-            raise ValueError(f"{text!r} is not {what}")
+            raise ValueError(f"{quoted(text)} is not {what}")
         return text
 
     return AfterValidator(check)
 
 
+def _one_line(text: str) -> str:
+    if re.search(r"[\0\n\r]", text):
+        raise ValueError("it is not one line of text")  # never the text, which may be a secret
+    return text
+
+
 def _absolute(path: str) -> str:
     if not path.startswith("/"):
-        raise ValueError(f"{path!r} is a relative path; give it from the root, starting with /")
+        raise ValueError(
+            f"{quoted(path)} is a relative path; give it from the root, starting with /"
+        )
     if ".." in path.split("/"):
-        raise ValueError(f"{path!r} has .. in it; give the real path")
+        raise ValueError(f"{quoted(path)} has .. in it; give the real path")
     if not path.isprintable() or max(map(len, path.encode().split(b"/"))) > 255:
-        raise ValueError(f"{path!r} has a control character, or a name over 255 bytes, in it")
+        raise ValueError(f"{quoted(path)} has a control character, or a name over 255 bytes, in it")
     tidy = posixpath.normpath("/" + path.lstrip("/"))
     if tidy == "/":
         raise ValueError("the root folder itself cannot be managed")
@@ -56,7 +76,7 @@ def _absolute(path: str) -> str:
 def _mode(value: object) -> str:
     digits = str(value).removeprefix("0o")
     if isinstance(value, bool) or not re.fullmatch(r"0?[0-7]{3,4}", digits):
-        raise ValueError(f'{value!r} is not a mode; write octal digits, such as "0644"')
+        raise ValueError(f'{quoted(value)} is not a mode; write octal digits, such as "0644"')
     owner, group, others = map(int, digits[-3:])
     if isinstance(value, int) and (group | others) & ~owner:  # 420 is how Python prints 0o644
         raise ValueError(f'{value} is ambiguous: write "0{value}" or "{value:04o}", in quotes')
@@ -73,8 +93,12 @@ def _local(value: object) -> object:
 
     state = ctx_state.get()
     folder = Path(value.file).parent if isinstance(value, Scalar) else state and state.cwd
-    path = Path(folder or ".", Path(value).expanduser())
-    if not path.exists():
+    path = Path(folder or ".", os.path.expanduser(value))
+    if not os.path.exists(path):
+        if "://" in str(value):
+            raise ValueError("it must be a path on this machine; to download, use url and sha256")
+        if may_hold_a_secret(str(value)):
+            raise ValueError("it names no file on this machine")
         raise ValueError(f"{path} does not exist")
     return path
 
@@ -85,7 +109,7 @@ Name = Annotated[
 AbsolutePath = Annotated[str, AfterValidator(_absolute)]
 LocalPath = Annotated[Path, BeforeValidator(_local)]
 Mode = Annotated[str, BeforeValidator(_mode), WithJsonSchema({"type": ["string", "integer"]})]
-OneLine = Annotated[str, matching(r"[^\0\n\r]*", "one line of text")]
+OneLine = Annotated[str, AfterValidator(_one_line)]
 UnitName = Annotated[
     str,
     matching(

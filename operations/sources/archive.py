@@ -9,75 +9,92 @@ import stat
 import tarfile
 import zipfile
 import zlib
-from collections.abc import Callable, Iterator
+from contextlib import closing
 from difflib import get_close_matches
-from functools import cache, partial
 from pathlib import Path
-from typing import IO, NamedTuple
 
+from hostundo.operations.base.budget import OVERRUNS, Budget, allow, overrun
+from hostundo.operations.base.discretion import discreet
+from hostundo.operations.sources.archive_entries import Entry, Tally, entries
 from hostundo.operations.sources.cache import store
-from hostundo.operations.sources.items import MOST_ITEMS, Item, refusal, too_large
-from hostundo.undo.contents import SAVE_LIMIT
+from hostundo.operations.sources.items import Item, refusal
+from hostundo.undo.errors import HostundoError
 
-_SCAN_LIMIT = 4 * SAVE_LIMIT  # a compressed tar is read through, wanted or not
-_LINK_LIMIT = 4096
-# zipfile raises RuntimeError for encryption, and for a compression that it lacks.
-_DAMAGE = (tarfile.TarError, zipfile.BadZipFile, zlib.error, lzma.LZMAError, EOFError, RuntimeError)
+# zipfile raises RuntimeError for encryption, and for a compression that it lacks. tarfile lets
+# ValueError, IndexError and OverflowError out of a damaged header.
+_DAMAGE = (
+    *(tarfile.TarError, zipfile.BadZipFile, zlib.error, lzma.LZMAError, EOFError),
+    *(RuntimeError, ValueError, IndexError, OverflowError),
+)
+_SECONDS_PER_NAME = 1e-4
 
-
-class _Entry(NamedTuple):
-    name: str
-    mode: int  # with the type
-    size: int
-    open: Callable[[], IO[bytes] | None]
-    link: str | None = None
+_outcomes: dict[tuple[Path, str, str], list[Item] | HostundoError] = {}
 
 
-@cache
 def member_items(archive: Path, member: str, what: str) -> list[Item]:
-    """`what` names the archive in messages."""
+    """`what` names the archive in messages. It is read once, even if it is refused."""
+    key = archive, member, what
+    if key not in _outcomes:
+        _outcomes[key] = _outcome(archive, posixpath.normpath(member), what)
+    if isinstance(outcome := _outcomes[key], HostundoError):
+        raise outcome
+    return outcome
+
+
+def _outcome(archive: Path, member: str, what: str) -> list[Item] | HostundoError:
     try:
-        return _pick(archive, posixpath.normpath(member), what)
-    except _DAMAGE:
+        with Budget():
+            return _pick(archive, member, what)
+    except HostundoError as error:
+        return error.with_traceback(None)
+    except OVERRUNS as error:
+        fix = "unpack it yourself, and name the result with `source`"
+        return HostundoError(f"reading {what} is {overrun(error)}", code="too-large", fix=fix)
+    except (*_DAMAGE, OSError) as error:
+        if getattr(error, "errno", None):  # gzip and bzip2 give none for damage
+            raise
         fix = "use a tar (plain, gzip, bzip2 or xz) or a zip that is not encrypted"
-        raise refusal(f"{what} is not an archive that can be read", fix) from None
+        return refusal(f"{what} is not an archive that can be read", fix)
 
 
 def _pick(archive: Path, member: str, what: str) -> list[Item]:
+    def is_wanted(name: str) -> bool:
+        return member == "." or f"{posixpath.normpath(name)}/".startswith(f"{member}/")
+
     items: dict[str, Item] = {}
     names: list[str] = []
-    taken = scanned = 0
-    for entry in _entries(archive):
-        name = posixpath.normpath(entry.name)
-        names.append(name)
-        wanted = member == "." or f"{name}/".startswith(f"{member}/")
-        scanned, taken = scanned + entry.size, taken + entry.size * wanted
-        if len(names) > MOST_ITEMS or taken > SAVE_LIMIT or scanned > _SCAN_LIMIT:
-            raise too_large(f"unpacked, {what}")
-        if wanted:
-            if _climbs(name) or not name.isprintable():
-                raise refusal(f"{what} holds {entry.name!r}, which is no name inside a folder")
-            below = "" if name == member else name.removeprefix(f"{member}/")
-            items[below] = _item(below, entry, f"{name} in {what}")
+    stored: dict[int, Path] = {}
+    with closing(entries(Tally(archive, what, is_wanted))) as listed:
+        for entry in listed:
+            name = posixpath.normpath(entry.name)
+            names.append(name)
+            if is_wanted(name):
+                if _climbs(name) or not name.isprintable():
+                    raise refusal(f"{what} holds {entry.name!r}, which is no name inside a folder")
+                below = "" if name == member else name.removeprefix(f"{member}/")
+                items[below] = _item(below, entry, f"{name} in {what}", stored)
+    allow(len(names) * _SECONDS_PER_NAME)
     if not items:
         alike = [name for name in names if posixpath.basename(name) == posixpath.basename(member)]
         near = ", ".join(alike[:3] or get_close_matches(member, names[:1000]) or names[:5])
-        raise refusal(f"{what} has no member {member}", f"name one that it has, such as {near}")
+        message = f"{what} has no member {discreet(member)}"
+        raise refusal(message, f"name one that it has, such as {near}")
     _keep_links_inside(items, what)
     return list({"": Item(""), **items}.values())
 
 
-def _item(name: str, entry: _Entry, what: str) -> Item:
+def _item(name: str, entry: Entry, what: str, stored: dict[int, Path]) -> Item:
     if stat.S_ISDIR(entry.mode):
         return Item(name)
     if entry.link is not None:
         return Item(name, link=entry.link)
-    if not stat.S_ISREG(entry.mode) or not (stream := entry.open()):
-        raise refusal(f"{what} is a device or pipe, not a file")
-    with stream:
-        file = store(stream.read, what)
+    if entry.position not in stored:
+        if not stat.S_ISREG(entry.mode) or not (stream := entry.open()):
+            raise refusal(f"{what} is a device or pipe, not a file")
+        with stream:
+            stored[entry.position] = store(stream.read, what)
     executable, private = bool(entry.mode & stat.S_IXUSR), not entry.mode & stat.S_IROTH
-    return Item(name, file, executable=executable, private=private)
+    return Item(name, stored[entry.position], executable=executable, private=private)
 
 
 def _keep_links_inside(items: dict[str, Item], what: str) -> None:
@@ -98,31 +115,3 @@ def _keep_links_inside(items: dict[str, Item], what: str) -> None:
 
 def _climbs(name: str) -> bool:
     return f"{name}/".startswith(("/", "../"))
-
-
-def _entries(archive: Path) -> Iterator[_Entry]:
-    return _tar_entries(archive) if tarfile.is_tarfile(archive) else _zip_entries(archive)
-
-
-def _tar_entries(archive: Path) -> Iterator[_Entry]:
-    with tarfile.open(archive) as tar:
-        files: dict[str, tarfile.TarInfo] = {}
-        for info in tar:
-            data = files.get(info.linkname, info) if info.islnk() else info
-            files[info.name] = data
-            sort = stat.S_IFDIR if info.isdir() else stat.S_IFREG if data.isreg() else 0
-            link = info.linkname if info.issym() else None
-            mode = sort | stat.S_IMODE(info.mode)
-            yield _Entry(info.name, mode, data.size, partial(tar.extractfile, data), link)
-
-
-def _zip_entries(archive: Path) -> Iterator[_Entry]:
-    with zipfile.ZipFile(archive) as opened:
-        for info in opened.infolist():
-            mode, link = info.external_attr >> 16 or 0o644, None  # Windows gives no mode
-            if stat.S_ISLNK(mode):
-                with opened.open(info) as stream:
-                    link = stream.read(_LINK_LIMIT).decode(errors="replace")
-            if not stat.S_IFMT(mode):
-                mode |= stat.S_IFDIR if info.is_dir() else stat.S_IFREG
-            yield _Entry(info.filename, mode, info.file_size, partial(opened.open, info), link)

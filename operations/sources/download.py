@@ -1,12 +1,15 @@
 """Fetches a URL on the controller, once for a whole fleet."""
 
 import base64
+import re
 import threading
 from pathlib import Path
 from urllib.parse import quote, unquote_to_bytes, urlsplit
 
 from hostundo.facts.payload import hash_file
 from hostundo.operations.sources import cache
+from hostundo.operations.sources.items import too_large
+from hostundo.undo.contents import SAVE_LIMIT
 from hostundo.undo.errors import HostundoError
 
 SILENCE_TIMEOUT = 30
@@ -33,7 +36,7 @@ def shown(url: str) -> str:
     parts = urlsplit(url)
     if "@" in parts.path + parts.query + parts.fragment:  # it may be a login with a / in it
         return f"{parts.scheme}://..."
-    return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path}"
+    return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path.partition(';')[0]}"
 
 
 def download(url: str, sha256: str) -> Path:
@@ -52,7 +55,7 @@ def download(url: str, sha256: str) -> Path:
 
 def _fetch(url: str, sha256: str) -> Path:
     from http.client import HTTPException
-    from urllib.error import HTTPError
+    from urllib.error import HTTPError, URLError
     from urllib.request import Request, urlopen
 
     parts = urlsplit(url)
@@ -65,11 +68,13 @@ def _fetch(url: str, sha256: str) -> Path:
         request.add_unredirected_header("Authorization", f"Basic {token.decode()}")
     try:
         with urlopen(request, timeout=SILENCE_TIMEOUT) as response:
+            if (getattr(response, "length", None) or 0) > SAVE_LIMIT:
+                raise too_large(shown(url))
             return cache.store(response.read, shown(url), sha256)
     except HTTPError as error:
         reason = f"the server answered with status {error.code}"
     except OSError as error:
-        reason = str(getattr(error, "reason", error))
+        reason = _reason(error.reason if isinstance(error, URLError) else error)
     except (HTTPException, ValueError) as error:  # their texts can quote the query
         reason = f"the exchange broke down ({type(error).__name__})"
     raise HostundoError(
@@ -77,3 +82,16 @@ def _fetch(url: str, sha256: str) -> Path:
         code="download-failed",
         fix="check the address from this machine, or fetch it yourself and name it with `source`",
     )
+
+
+def _reason(error: object) -> str:
+    """Only the system's own words are passed on. Others can quote a redirect or a proxy's login."""
+    if isinstance(error, TimeoutError):
+        return f"the server was silent for {SILENCE_TIMEOUT} s"
+    if isinstance(error, OSError) and error.strerror:
+        return error.strerror
+    if status := re.match(r"Tunnel connection failed: (\d{3})", str(error)):
+        return f"the proxy answered with status {status[1]}"
+    if isinstance(error, OSError):
+        return f"the exchange broke down ({type(error).__name__})"
+    return "a redirect or the proxy's setting names an address that cannot be used"

@@ -50,5 +50,6 @@ class Origin(Model):
             return whole
         from hostundo.operations.sources.archive import member_items
 
+        assert whole[0].file
         inside = member_items(whole[0].file, self.member, what)
         return [item._replace(private=item.private or whole[0].private) for item in inside]

@@ -1,0 +1,153 @@
+"""Limits the processor time and memory that reading one template or archive may take.
+
+The work stays in this process, where a template can reach its host and no fork slows it down.
+A timer's signal ends work that takes too long, and the kernel refuses it memory past a limit.
+Both are lifted whenever another greenlet, and so another host, has its turn.
+"""
+
+import os
+import resource
+import signal
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from functools import lru_cache
+from time import monotonic, thread_time
+from typing import Any
+
+from greenlet import getcurrent, settrace  # type: ignore[import-untyped]
+
+from hostundo.undo.phrases import in_units
+
+SECONDS = 1.0
+MEMORY = 192 << 20
+_TICK = 0.02
+
+_open: dict[object, "Budget"] = {}  # by the greenlet that it limits
+_earlier_tracer: Any = None
+
+
+class OutOfTime(BaseException):
+    """It is no Exception, so that the library which is at work cannot catch it and carry on."""
+
+
+OVERRUNS = (OutOfTime, MemoryError)
+
+
+def overrun(error: BaseException) -> str:
+    """Says which limit one of OVERRUNS stands for."""
+    if isinstance(error, OutOfTime):
+        return f"over the limit of {SECONDS:g} s of processor time"
+    return f"over the limit of {in_units(MEMORY)} of memory"
+
+
+class Budget:
+    """Its `with` block raises one of OVERRUNS past a limit. Only the main thread can be limited."""
+
+    def __init__(self) -> None:
+        self._left = SECONDS
+        self._deadline: float | None = None  # None while it is paused
+        self._usual = resource.getrlimit(resource.RLIMIT_DATA)
+
+    def __enter__(self) -> "Budget":
+        global _earlier_tracer
+        try:
+            signal.signal(signal.SIGVTALRM, _on_tick)
+        except ValueError:  # Python gives signals to no other thread
+            return self
+        if not _open:
+            _earlier_tracer = settrace(_on_switch)
+            signal.setitimer(signal.ITIMER_VIRTUAL, _TICK, _TICK)
+        _open[getcurrent()] = self
+        self.resume()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.pause()
+        if _open.pop(getcurrent(), None) and not _open:
+            signal.setitimer(signal.ITIMER_VIRTUAL, 0)
+            settrace(_earlier_tracer)
+
+    @property
+    def is_spent(self) -> bool:
+        return self._deadline is not None and thread_time() > self._deadline
+
+    def extend(self, seconds: float) -> None:
+        if self._deadline is not None:
+            self._deadline = min(self._deadline, thread_time() + SECONDS) + seconds
+
+    def pause(self) -> None:
+        deadline, self._deadline = self._deadline, None
+        if deadline is not None:
+            resource.setrlimit(resource.RLIMIT_DATA, self._usual)
+            self._left = deadline - thread_time()
+
+    def resume(self) -> None:
+        soft, hard = self._usual
+        if used := _memory_in_use(monotonic() // _TICK):
+            soft = used + MEMORY if soft == resource.RLIM_INFINITY else min(soft, used + MEMORY)
+            resource.setrlimit(resource.RLIMIT_DATA, (soft, hard))
+        self._deadline = thread_time() + self._left
+
+
+def allow(seconds: float) -> None:
+    """Add time for the next piece of work. Of the time that is unused, at most SECONDS is kept."""
+    if budget := _open.get(getcurrent()):
+        budget.extend(seconds)
+
+
+@contextmanager
+def unlimited() -> Iterator[None]:
+    """Runs our own work, which a template asked for, outside that template's budget."""
+    budget = _open.get(getcurrent())
+    if budget:
+        budget.pause()
+        _open[getcurrent()] = _IDLE
+    try:
+        yield
+    finally:
+        if budget:
+            _open[getcurrent()] = budget
+            budget.resume()
+
+
+class _Idle(Budget):
+    def resume(self) -> None:
+        """It stays paused when its greenlet is switched to."""
+
+
+_IDLE = _Idle()
+
+
+@lru_cache(1)
+def _memory_in_use(tick: float) -> int | None:
+    """It is read once a tick, since reading it takes longer than most templates do."""
+    with suppress(FileNotFoundError), open("/proc/self/statm", "rb", buffering=0) as statm:
+        return int(statm.read(256).split()[5]) * resource.getpagesize()
+    return None  # only Linux enforces the limit
+
+
+def _on_tick(*_: object) -> None:
+    budget = _open.get(getcurrent())
+    if budget and budget.is_spent:
+        budget.__exit__()  # first, since the signal may have interrupted the block's own exit
+        raise OutOfTime
+
+
+def _on_switch(event: str, greenlets: Any) -> None:
+    origin, target = greenlets
+    if origin in _open:
+        _open[origin].pause()
+    if target in _open:
+        _open[target].resume()
+    if _earlier_tracer:
+        _earlier_tracer(event, greenlets)
+
+
+def _lift_in_child() -> None:
+    """A program that a template starts, as for a fact of this machine, gets the usual limits."""
+    for budget in _open.values():
+        budget.pause()
+    _open.clear()
+
+
+os.register_at_fork(after_in_child=_lift_in_child)
