@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
+from functools import reduce
+from operator import getitem
 from typing import Any
 
 from hostundo.inventories.yaml_file import Document
@@ -56,7 +58,11 @@ class RenderedSection(PerHost):
         blamed = replace(self._spec, lines=dict(self._spec.lines), problems=[])
         lines = self._spec.lines
         blamed.lines.update((now, lines[was]) for now, was in written_at.items() if was in lines)
+        from_data = [now for now, was in written_at.items() if was in self._values]
         for place, message in problems:
+            from_host = any(place[: len(above)] == above for above in from_data)
+            if from_host and isinstance(text := _at(value, place[1:]), str):  # perhaps a secret
+                message = message.replace(repr(text), "its value")
             blamed.blame(Problem(place, f"{for_host(variables)}{message}"))
         blamed.require_sound()
         return models[self._name]
@@ -129,6 +135,13 @@ class RenderedSection(PerHost):
 
 def _may_be_secret(place: Place) -> bool:
     return place[0] not in _PUBLIC_SECTIONS and not (len(place) == 3 and place[2] in _PUBLIC_KEYS)
+
+
+def _at(value: Any, place: Place) -> Any:
+    try:
+        return reduce(getitem, place, value)
+    except (LookupError, TypeError):  # a key that is required, and is not there
+        return None
 
 
 def _from_file(value: Any, file: str) -> Any:

@@ -34,6 +34,8 @@ units:
 ## How it is read
 
 Every problem is reported at once, with its file and line, before any host is contacted.
+A message gives the place and the cause, and never quotes what could be a secret: a file's content, a
+host's data, an alias, a tag, an address with a login, or a key that may be the rest of an unquoted value.
 
 | You write | It means |
 |---|---|
@@ -41,6 +43,7 @@ Every problem is reported at once, with its file and line, before any host is co
 | `mode: 644`, `0644` or `"0644"` | the same mode. `420` could be `0644` in decimal, and is refused |
 | `yes`, `no`, `on`, `off` | true or false where one is expected, and text elsewhere |
 | those words, or `1.30`, `1e3` or `010`, under `json` or in an inventory's data | text or not could be meant, so they are refused unless quoted |
+| `{{content: a,b}}` | an error, since between braces a comma ends an unquoted value |
 | a key twice, a tab to indent, a no-break space for a space, an empty file | an error |
 
 | Limit | Value |
@@ -48,6 +51,8 @@ Every problem is reported at once, with its file and line, before any host is co
 | size of a file | {yaml_file.SIZE_LIMIT >> 20} MiB |
 | nesting | {yaml_file.DEPTH_LIMIT} deep |
 | with aliases expanded | {yaml_file.VALUE_LIMIT:,} values, {yaml_file.TEXT_LIMIT >> 20} MiB |
+
+[files.md](files.md#size) has the limits on templates and archives.
 """  # noqa: E501
 PAGES = {
     "cdi": "cdi",

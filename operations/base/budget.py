@@ -10,7 +10,8 @@ import resource
 import signal
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from functools import lru_cache
+from functools import cache, lru_cache
+from threading import get_native_id
 from time import monotonic, thread_time
 from typing import Any
 
@@ -44,15 +45,13 @@ class Budget:
     """Its `with` block raises one of OVERRUNS past a limit. Only the main thread can be limited."""
 
     def __init__(self) -> None:
-        self._left = SECONDS
+        self._left, self._memory = SECONDS, MEMORY
         self._deadline: float | None = None  # None while it is paused
         self._usual = resource.getrlimit(resource.RLIMIT_DATA)
 
     def __enter__(self) -> "Budget":
         global _earlier_tracer
-        try:
-            signal.signal(signal.SIGVTALRM, _on_tick)
-        except ValueError:  # Python gives signals to no other thread
+        if not _hears_ticks(get_native_id()):
             return self
         if not _open:
             _earlier_tracer = settrace(_on_switch)
@@ -71,9 +70,12 @@ class Budget:
     def is_spent(self) -> bool:
         return self._deadline is not None and thread_time() > self._deadline
 
-    def extend(self, seconds: float) -> None:
+    def extend(self, seconds: float, memory: int) -> None:
         if self._deadline is not None:
             self._deadline = min(self._deadline, thread_time() + SECONDS) + seconds
+            if memory:
+                self._memory += memory
+                self._limit_memory()
 
     def pause(self) -> None:
         deadline, self._deadline = self._deadline, None
@@ -82,17 +84,21 @@ class Budget:
             self._left = deadline - thread_time()
 
     def resume(self) -> None:
-        soft, hard = self._usual
-        if used := _memory_in_use(monotonic() // _TICK):
-            soft = used + MEMORY if soft == resource.RLIM_INFINITY else min(soft, used + MEMORY)
-            resource.setrlimit(resource.RLIMIT_DATA, (soft, hard))
+        self._limit_memory()
         self._deadline = thread_time() + self._left
 
+    def _limit_memory(self) -> None:
+        soft, hard = self._usual
+        if used := _memory_in_use(monotonic() // _TICK):
+            limit = used + self._memory
+            limit = limit if soft == resource.RLIM_INFINITY else min(soft, limit)
+            resource.setrlimit(resource.RLIMIT_DATA, (limit, hard))
 
-def allow(seconds: float) -> None:
-    """Add time for the next piece of work. Of the time that is unused, at most SECONDS is kept."""
+
+def allow(seconds: float, memory: int = 0) -> None:
+    """Add what the next piece of work may need. Of unused time, at most SECONDS is kept."""
     if budget := _open.get(getcurrent()):
-        budget.extend(seconds)
+        budget.extend(seconds, memory)
 
 
 @contextmanager
@@ -116,6 +122,15 @@ class _Idle(Budget):
 
 
 _IDLE = _Idle()
+
+
+@cache
+def _hears_ticks(thread: int) -> bool:
+    try:
+        signal.signal(signal.SIGVTALRM, _on_tick)
+    except ValueError:  # Python gives signals only to the main thread
+        return False
+    return True
 
 
 @lru_cache(1)

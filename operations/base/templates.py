@@ -13,18 +13,18 @@ from jinja2 import Environment, FileSystemLoader, Undefined, nodes
 from jinja2.filters import sync_do_sum
 
 from hostundo.operations.base import nulls
-from hostundo.operations.base.budget import OVERRUNS, Budget, OutOfTime, allow
+from hostundo.operations.base.budget import Budget, OutOfTime, allow
 from hostundo.operations.base.template_errors import UNNAMED, Unset, cause_of, place_of, too_large
 from hostundo.undo.errors import HostundoError
 from hostundo.undo.phrases import in_units
 
 SIZE_LIMIT = 16 << 20
-TAG_LIMIT = 25_000
+TAG_LIMIT = 50_000
 OUTPUT_LIMIT = 64 << 20
 RANGE_LIMIT = 10_000_000
-# Compiling gets this much more time, which is a few times what it needs.
-_SECONDS_PER_TAG = 1e-3
-_SECONDS_PER_CHARACTER = 2e-7
+# What compiling may take on top of the budget: a few times what an ordinary template needs.
+_SECONDS_PER_TAG, _BYTES_PER_TAG = 1e-3, 32 << 10
+_SECONDS_PER_CHARACTER, _BYTES_PER_CHARACTER = 1e-7, 32
 
 Result = TypeVar("Result")
 
@@ -72,11 +72,13 @@ def _sum(environment: Environment, iterable: Iterable[Any], *more: Any, **named:
     return sync_do_sum(environment, (item for item in iterable), *more, **named)
 
 
-def _time_to_compile(text: str) -> float:
-    tags = text.count("{{") + text.count("{%")
+def _allow_compiling(text: str) -> None:
+    tags = sum(map(text.count, ("{{", "{%", "{#")))
     if tags > TAG_LIMIT:
         raise too_large(f"the template is over the limit of {TAG_LIMIT:,} tags")
-    return tags * _SECONDS_PER_TAG + len(text) * _SECONDS_PER_CHARACTER
+    size = len(text) + 3 * text.count("\n")  # a line break costs as much as four characters
+    seconds = tags * _SECONDS_PER_TAG + size * _SECONDS_PER_CHARACTER
+    allow(seconds, tags * _BYTES_PER_TAG + size * _BYTES_PER_CHARACTER)
 
 
 def _require_small(path: Path) -> None:
@@ -89,7 +91,7 @@ class _Loader(FileSystemLoader):
     def get_source(self, environment: Environment, template: str) -> Any:
         found = super().get_source(environment, template)
         _require_small(Path(found[1]))
-        allow(_time_to_compile(found[0]))
+        _allow_compiling(found[0])
         return found
 
 
@@ -104,17 +106,24 @@ class _PublicLoader(_Loader):
         return found
 
 
+class _Environment(Environment):
+    code_generator_class = nulls.GuardingCompiler
+
+    def make_globals(self, d: Mapping[str, Any] | None) -> dict[str, Any]:
+        """Each render copies these, which is much slower from Jinja2's ChainMap."""
+        return {**self.globals, **(d or {})}
+
+
 @cache
 def _environment(folder: Path, *, comments: bool, private: bool) -> Environment:
     loader = _Loader if private else _PublicLoader
-    environment = Environment(
+    environment = _Environment(
         undefined=Unset,
         optimized=False,  # or constants would be computed, and copied, while it compiles
         keep_trailing_newline=True,
         loader=loader([folder, Path.cwd()], encoding="utf-8-sig"),
         comment_start_string="{#" if comments else "\0{#",  # a shell has ${#name}
     )
-    environment.code_generator_class = nulls.GuardingCompiler
     environment.filters.update(nulls.FILTERS, sum=_sum)
     environment.globals.update(refuse=_refuse, range=_range)
     return environment
@@ -154,7 +163,7 @@ class Template:
 
     @cached_property
     def _template(self) -> jinja2.Template:
-        allow(_time_to_compile(self._text))
+        _allow_compiling(self._text)
         return self._environment.from_string(self._source())
 
     def _source(self) -> str:
@@ -171,11 +180,10 @@ class Template:
             file, line = place_of(error)
             where = f"{self._file}:{self._line + line - 1}" if file == UNNAMED else f"{file}:{line}"
             cause = cause_of(error, self._text, secret=self._secret)
-            costly = isinstance(error, OVERRUNS)
         # Raised out here, it does not keep the first error, with its values and its memory.
         message = f"{where}: {for_host(variables)}{cause}"
         refusal = HostundoError(message, code=cause.code, fix=cause.fix)
-        if costly and "host" in variables:
+        if cause.code == "too-large" and "host" in variables:
             _overruns[identity] = refusal
         raise refusal
 

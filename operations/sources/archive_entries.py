@@ -16,7 +16,7 @@ from hostundo.undo.errors import HostundoError
 from hostundo.undo.phrases import in_units
 
 NAME_LIMIT = 4096
-HEADER_LIMIT = 1 << 20
+HEADER_LIMIT = 128 << 10
 SCAN_LIMIT = 4 * SAVE_LIMIT  # a compressed tar is read through, wanted or not
 # A tar's size shows only as it is unpacked, so one that grows like a bomb is stopped early.
 RATIO_LIMIT = 200
@@ -25,6 +25,7 @@ RATIO_APPLIES_FROM = 128 << 20
 # The time that the budget allows, which is several times what the slowest compression needs.
 _SECONDS_PER_ENTRY = 5e-3
 _SECONDS_PER_BYTE = 5e-7
+_READ_AHEAD = 128 << 10  # by Python's decompressors
 _PIECE = 1 << 20
 _EXTENSIONS = (b"L", b"K", b"x", b"X", b"g")  # headers that describe the next entry
 _WITHOUT_DATA = (b"1", b"2", b"3", b"4", b"5", b"6")
@@ -110,15 +111,15 @@ def _tar_entries(tar: tarfile.TarFile, file: IO[bytes], tally: Tally) -> Iterato
     # A hard link to a file that was passed over means going back, and so unpacking from the start.
     # Those wait until the end, and are then read in one pass.
     waiting: dict[str, Entry] = {}
-    skimmed = False
+    skimmed = 0  # entries
     for info in tar:
         data = files.get(info.linkname, info) if info.islnk() else info
         files[info.name] = data
         tally.add(info.name, info.size if data is info else 0)
         tally.require_ordinary_ratio(file.tell())
-        if not skimmed and _may_end_past_a_limit(tally, file.tell()):
-            skimmed = True
-            _skim(tally.again())
+        if tally.count > 2 * skimmed and _may_end_past_a_limit(tally, file.tell()):
+            _skim(ahead := tally.again(), tally.count)
+            skimmed = max(ahead.count, tally.count)
         sort = stat.S_IFDIR if info.isdir() else stat.S_IFREG if data.isreg() else 0
         link = info.linkname if info.issym() else None
         mode = sort | stat.S_IMODE(info.mode)
@@ -144,18 +145,23 @@ def _allow_for(size: int) -> None:
 
 def _may_end_past_a_limit(tally: Tally, read: int) -> bool:
     """Judges by how much has come out of the part of the archive that has been read."""
-    if tally.count >= 256 and tally.count * tally.packed > read * MOST_ITEMS // 4:
+    if tally.count >= 256 and tally.count * tally.packed > (read - _READ_AHEAD) * MOST_ITEMS:
         return True
     earlier = tally.unpacked - tally.last
     swells = earlier > RATIO_LIMIT * read or tally.last > RATIO_LIMIT // 4 * tally.packed
     return swells and tally.unpacked > RATIO_APPLIES_FROM // 4
 
 
-def _skim(tally: Tally) -> None:
+def _skim(tally: Tally, at_least: int) -> None:
     """Adds up a tar from its bare headers, many times faster than tarfile lists it.
 
-    It only brings a refusal forward, so it gives up at whatever is not a plain header.
+    It only brings a refusal forward. So it gives up at whatever is not a plain header, and after
+    `at_least` entries as soon as the archive looks ordinary.
     """
+
+    def looks_ordinary() -> bool:
+        return tally.count >= at_least and not _may_end_past_a_limit(tally, file.tell())
+
     with tally.archive.open("rb") as file, tarfile.open(fileobj=file) as tar, suppress(ValueError):
         tar.fileobj.seek(0)
         read, extended = tar.fileobj.read, False
@@ -174,7 +180,11 @@ def _skim(tally: Tally) -> None:
             while left > _PIECE and read(_PIECE):
                 left -= _PIECE
                 tally.require_ordinary_ratio(file.tell(), size - left)
+                if looks_ordinary():
+                    return
             read(min(left, _PIECE))
+            if tally.count % 64 == 0 and looks_ordinary():
+                return
 
 
 def _zip_entries(file: IO[bytes], tally: Tally) -> Iterator[Entry]:

@@ -159,6 +159,15 @@ def test_secret_data_that_an_expression_trips_over():
     assert_discreet(errors)
 
 
+@pytest.mark.parametrize(
+    "spec",
+    ["files: {/a: {content: x, mode: 'P'}}", "packages: ['P']", "edits: {/a: {lines: ['P']}}"],
+)
+def test_secret_data_in_the_wrong_place(spec):
+    spec = spec.replace("P", "{{ host.data.password }}")
+    assert_discreet({spec: error_of(spec, f'hosts: {{a: {{password: "{MARK} \\r"}}}}')})
+
+
 def test_a_secret_of_digits():
     for said in (
         error_of("edits: {/a: {json: {pin: 0471100}}}"),

@@ -38,11 +38,11 @@ TEMPLATES = {
     "blocks": ("{% for a in [1] %}" * 30 + "{% endfor %}" * 30, "nested too deeply"),
     "500 MB": ("{% for n in range(500) %}{{ 'x' * 10**6 }}{% endfor %}", MEMORY),
     "70 MB": ("{{ 'x' * 70 * 10**6 }}", "output is over the limit of 64 MiB"),
-    "tags": ("{{ 1 }}" * 100_000, "limit of 25,000 tags"),
+    "tags": ("{{ 1 }}" * 100_000, "limit of 50,000 tags"),
     "raw": ("{% raw %}" * 20_000, "Missing end of raw"),
 }
 FILE, NAME, PAX = tarfile.REGTYPE, tarfile.GNUTYPE_LONGNAME, tarfile.XHDTYPE
-TOO_MUCH, HEADER = "limit of 2 GiB or 100,000 files", "limit of 1 MiB for a header"
+TOO_MUCH, HEADER = "limit of 2 GiB or 100,000 files", "limit of 128 KiB for a header"
 ARCHIVES = {
     "long name": (partial(filled, "gz", ("n", 1500, NAME), byte=b"n"), HEADER),
     "pax header": (partial(filled, "gz", ("n", 1500, PAX), byte=b"n"), HEADER),
