@@ -28,7 +28,7 @@ _NOT_OURS = HostundoError(
 class Engine:
     """A way to reach a host supplies `run`, and `fresh_login` if it is remote."""
 
-    # Seconds for a host that is out of reach after an apply to roll back and answer again.
+    # Seconds for a host that is out of reach after a change to roll back and answer again.
     return_patience: float = WINDOW + 30
 
     lacks_engine = False  # on its disk, as far as we know; a wrong guess costs only time
@@ -42,6 +42,11 @@ class Engine:
     @property
     def variables(self) -> Mapping[str, Any]:
         """What templates may use for this host."""
+        return {}
+
+    @property
+    def login(self) -> Mapping[str, str]:
+        """What is known of how we logged in: the `method`, and the public `key`."""
         return {}
 
     def run(self, command: str, lines: Lines) -> tuple[str, str]:
@@ -61,9 +66,13 @@ class Engine:
     ) -> Report:
         """Like `call`, for any request that may change the host.
 
-        A remote apply is guarded, unless the request has `guard: False`: it stays only if a fresh
-        login confirms it. Its report then has `guard`: "confirmed", "fired" or "unknown".
+        A remote change is guarded, unless the request has `guard: False` or the host's data has
+        `hostundo_guard=False`: it stays only if a fresh login confirms it. Its report then has
+        `guard`: "confirmed", "fired" or "unknown".
         """
+        host = self.variables.get("host")
+        if host is not None and host.data.get("hostundo_guard") is False:
+            request = {**request, "guard": False}
         if not self.remote or request.get("dry"):
             return self.call(request, payload, asked_for)
         return guarded(self, request, lambda sent: self.call(sent, payload, asked_for))

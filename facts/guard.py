@@ -3,30 +3,37 @@
 import secrets
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from hostundo.undo import guard
 from hostundo.undo.errors import HostundoError
 from hostundo.undo.requests import Request, failure
 from hostundo.undo.resource import Report
+from hostundo.undo.verdict import concluded, taken_back
 
 if TYPE_CHECKING:
     from hostundo.facts.engine import Engine
 
-LOGIN_PATIENCE = 8  # seconds of failed logins before the apply is given up: sshd may be restarting
+LOGIN_PATIENCE = 8  # seconds of failed logins before a run is given up: sshd may be restarting
 _PAUSE = 1
-_FINISHED = "the apply finished, but its report was lost; these steps are from the host's log"
+_UNDOING = ("cleanup", "reset", "rollback")
+_GUARDED = ("apply", "record", *_UNDOING)
+_OTHERS_PATIENCE = guard.WINDOW + 20  # seconds, for the host to take back another's run
 
 
 def guarded(engine: "Engine", request: Request, send: Callable[[Request], Report]) -> Report:
-    token = secrets.token_hex(16)
-    arming = request["action"] == "apply" and request.get("guard", True)
-    request = {**request, "token": token} if arming else request
-    report = send(request)
-    if _code(report) == "guard-pending" and _confirm_earlier(engine):
-        report = send(request)
-    if arming and (report.get("guard") == "armed" or report["outcome"] == "unknown"):
-        return _Confirmation(engine, token).settle(report)
+    closing = request.get("close")
+    arming = request["action"] in _GUARDED and request.get("guard", True) and closing is not True
+    token = request.get("open") or closing or secrets.token_hex(16)
+    request = {**request, "login": engine.login, **({"token": token} if arming else {})}
+    report = _send_when_settled(engine, lambda: send(request))
+    if not arming or "open" in request:
+        return report
+    # The operations of a recording may have cut us off before we could close it.
+    cut_off = closing and _code(report) in ("not-root", "recording-closed")
+    if report.get("guard") == "armed" or report["outcome"] == "unknown" or cut_off:
+        return _Confirmation(engine, request).settle(report)
     return report
 
 
@@ -34,39 +41,43 @@ def _code(report: Report) -> str:
     return str(report.get("error", {}).get("code", ""))
 
 
-def _confirm_earlier(engine: "Engine") -> bool:
-    """An apply whose controller died is waiting. A fresh login is all that it lacks."""
-    try:
-        with engine.fresh_login() as fresh:
-            return "error" not in fresh.call({"action": "confirm"})
-    except HostundoError:
-        return False
+def _send_when_settled(engine: "Engine", send: Callable[[], Report]) -> Report:
+    """An earlier run may be waiting. If it is our own, a fresh login is all that it lacks."""
+    report, deadline = send(), time.monotonic() + _OTHERS_PATIENCE
+    if _code(report) == "guard-pending":
+        with suppress(HostundoError), engine.fresh_login() as fresh:
+            fresh.call({"action": "confirm", "if_own": True, "login": engine.login})
+        while _code(report := send()) == "guard-pending" and time.monotonic() < deadline:
+            time.sleep(_PAUSE)
+    return report
 
 
 class _Confirmation:
-    def __init__(self, engine: "Engine", token: str) -> None:
+    def __init__(self, engine: "Engine", request: Request) -> None:
         self._engine = engine
-        self._token = token
+        self._token, self._action = request["token"], request["action"]
+        self._closing = "close" in request
         self._refusal = ""  # why the last fresh login was of no use
-        self._ended = False  # only a login made after the apply has ended proves anything
-        self._logged: Report = {}
+        self._report: Report = {}  # once the run has ended; only a login after that proves anything
 
     def settle(self, report: Report) -> Report:
-        heard = self._ended = report["outcome"] != "unknown"
+        heard = report.get("guard") == "armed"
+        self._report = report if heard else {}
         verdict = self._keep_trying(LOGIN_PATIENCE) if heard else None
         if verdict is None and heard:
-            answer = self._ask(self._engine, give_up=True)
-            verdict = answer if "fate" in answer else None
+            verdict = self._give_up()
         verdict = verdict or self._keep_trying(self._engine.return_patience)
         if verdict is None:
             return {**report, **failure(self._out_of_reach(), "unknown"), "guard": "unknown"}
+        if verdict["fate"] == "absent" and self._action in _UNDOING:
+            if not heard:
+                return report  # it never began, or had no need of the guard
+            verdict["fate"] = "kept"  # hostundo has left, which it does only once confirmed
         if verdict["fate"] != "kept":
-            return self._undone(report, verdict, heard)
-        if not heard:
-            logged = self._logged or verdict
-            report = {"action": "apply", "outcome": "done", "notes": [{"message": _FINISHED}]}
-            report.update(run=logged["run"], steps=logged["steps"], leftovers=[])
-        return {**report, "guard": "confirmed"}
+            return self._undone(self._report or report, verdict)
+        if not self._report:
+            return report  # someone else has confirmed it, and its report has gone
+        return concluded(self._report, verdict.get("conclusion", {}))
 
     def _keep_trying(self, patience: float) -> Report | None:
         deadline = time.monotonic() + patience
@@ -84,53 +95,76 @@ class _Confirmation:
                 continue
             if verdict["fate"] != "waiting":
                 return verdict
-            if self._ended and time.monotonic() > deadline:
+            if self._report and time.monotonic() > deadline:
                 self._refusal = "the command that confirms failed on the host"
                 return None
-            self._ended, self._logged = True, verdict
+            self._report = self._report or verdict["report"]
 
     def _try(self, fresh: "Engine") -> Report:
-        if self._ended:
-            output, _ = fresh.run(guard.confirm_script(self._token), lambda: iter(()))
-            if guard.CONFIRMED in output.split():
-                return {"fate": "kept"}
+        if self._report:
+            script = guard.confirm_script(self._token, self._action)
+            if guard.CONFIRMED in fresh.run(script, lambda: iter(()))[0].split():
+                return {**self._conclude(), "fate": "kept"}
         answer = self._ask(fresh)
         if "fate" not in answer:
             raise HostundoError(answer["error"]["message"], code=_code(answer))
         return answer
 
+    def _conclude(self) -> Report:
+        """Over the first connection, whose engine is still running."""
+        answer = {} if self._action == "apply" else self._ask(self._engine)
+        if "error" in answer:
+            raise HostundoError(answer["error"]["message"])  # the next fresh login asks again
+        return answer
+
+    def _give_up(self) -> Report | None:
+        verdict, refusal = self._ask(self._engine, give_up=True), self._refusal
+        if "fate" not in verdict:
+            return None
+        verdict["still_out"] = self._keep_trying(LOGIN_PATIENCE) is None
+        self._refusal = refusal
+        return verdict
+
     def _ask(self, engine: "Engine", *, give_up: bool = False) -> Report:
         return engine.call({"action": "verdict", "token": self._token, "give_up": give_up})
 
-    def _undone(self, report: Report, verdict: Report, heard: bool) -> Report:
-        if not heard and verdict["fate"] == "absent":
-            lost = report["error"]["message"]
-            message = f"{lost}; the host holds nothing of this apply, or has rolled it back"
-            error = HostundoError(message, code="no-report", fix="run this again")
-        elif not heard:
-            error = HostundoError(report["error"]["message"], code="no-report", fix="run it again")
-        elif self._refusal:
-            error = HostundoError(
-                f"after the apply a fresh login failed: {self._refusal}",
+    def _undone(self, report: Report, verdict: Report) -> Report:
+        error, undone = self._why_undone(report, verdict), verdict.get("undone", {})
+        if verdict["fate"] == "half-undone" and not undone:
+            undone = {"partly": True}
+            error.fix = "it is only partly taken back: see how it stands with `hostundo status`"
+        if error.code == "recording-closed":
+            undone = {**undone, "partly": True}
+        if verdict.get("still_out"):
+            account = f"{undone.get('account', '')} Even so, no fresh login works yet.".strip()
+            undone = {**undone, "account": account, "partly": True}
+            error.fix = "mend it through a session that is still open, or the host's console"
+        return {**taken_back(report, undone, error), "guard": "fired"}
+
+    def _why_undone(self, report: Report, verdict: Report) -> HostundoError:
+        action = "recording" if self._action == "record" else self._action
+        if _code(report) == "recording-closed":
+            message = "the host has taken the recording back, and what came after is not recorded"
+            return HostundoError(message, code="recording-closed", fix=report["error"]["fix"])
+        if self._refusal and (self._report or self._closing):
+            return HostundoError(
+                f"after the {action} a fresh login failed: {self._refusal}",
                 code="locked-out",
-                fix="find what in the spec cuts off SSH or sudo; if that is meant, add --no-guard",
+                fix=f"find what in the {action} cuts off SSH or sudo; "
+                "if that is meant, add --no-guard",
             )
-        else:
-            error = HostundoError(
-                "the host rolled the apply back before the confirmation reached it",
-                code="confirmed-too-late",
-                fix="run this again",
-            )
-        outcome = "failed" if verdict["fate"] == "half-undone" else "rolled-back"
-        if outcome == "failed":
-            error.fix = "it is only partly undone: finish that with `hostundo rollback`"
-        told = {name: verdict.get(name, []) for name in ("leftovers", "rescued", "notes")}
-        return {**report, **told, **failure(error, outcome), "guard": "fired"}
+        if self._report:
+            message = f"the host took the {action} back before the confirmation reached it"
+            return HostundoError(message, code="confirmed-too-late", fix="run this again")
+        message = report["error"]["message"]
+        if verdict["fate"] == "absent":
+            message += f"; the host holds nothing of this {action}, or has rolled it back"
+        return HostundoError(message, code="no-report", fix="run this again")
 
     def _out_of_reach(self) -> HostundoError:
         return HostundoError(
-            f"no fresh login could confirm the apply ({self._refusal}); "
-            "unconfirmed, the host rolls it back by itself, at the latest when it next boots",
+            f"no fresh login could confirm the {self._action} ({self._refusal}); "
+            "unconfirmed, the host takes it back by itself, at the latest when it next boots",
             code="unconfirmed",
             fix="when the host answers again, see how it stands with `hostundo status`",
         )

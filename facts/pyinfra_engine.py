@@ -81,6 +81,10 @@ class PyinfraEngine(Engine):
     def remote(self) -> bool:
         return self._ssh is not None
 
+    @property
+    def login(self) -> Mapping[str, str]:
+        return ssh.how_logged_in(self._ssh) if self._ssh and self.connected else {}
+
     def hang_up(self) -> None:
         if self._ssh:
             ssh.close(self._ssh)
@@ -122,6 +126,11 @@ class PyinfraEngine(Engine):
     def run(self, command: str, lines: Lines) -> tuple[str, str]:
         feed = _Input(lambda running: lines())
         return self._persevere(lambda: self._run(command, feed), feed)
+
+    def run_aside(self, command: str) -> None:
+        """While the connection may be busy with another command, which no failure may disturb."""
+        with _translated():
+            self._run(command, _Input(lambda running: iter(())))
 
     def exchange(self, lines: RequestLines) -> tuple[str, str]:
         connector = self._ssh

@@ -36,8 +36,6 @@ def carry_out(
     rollout = rollout_id(engine.host.state) if request["action"] in REVERSIBLE else None
     if rollout:
         request = {**request, "about": {**request.get("about", {}), "rollout": rollout}}
-    if engine.host.data.get("hostundo_guard") is False:
-        request = {**request, "guard": False}
     report = engine.change(request, payload, asked_for)
     if report["outcome"] == "unknown" and "guard" not in report and engine.remote:
         report = _inquire(engine, request, payload) or report

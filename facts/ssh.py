@@ -66,6 +66,12 @@ def is_open(connector: SSHConnector) -> bool:
     return bool(chain) and chain[0].is_authenticated()
 
 
+def how_logged_in(connector: SSHConnector) -> dict[str, str]:
+    handler: Any = transports(connector)[0].auth_handler
+    key = {"key": handler.private_key.get_base64()} if handler.private_key else {}
+    return {"method": handler.auth_method, **key}
+
+
 def close(connector: SSHConnector) -> None:
     for transport in reversed(transports(connector)):  # so that no goodbye waits on a full socket
         with suppress(*FAILURES):

@@ -54,6 +54,11 @@ class TestinfraEngine(Engine):
     def remote(self) -> bool:
         return _carrier(self.backend).NAME in _LOG_IN
 
+    @property
+    def login(self) -> Mapping[str, str]:
+        typed = getattr(getattr(_carrier(self.backend), "host", None), "password", None)
+        return {"method": "password" if typed else "publickey"}
+
     @contextmanager
     def fresh_login(self) -> Iterator["TestinfraEngine"]:
         carrier = _carrier(self.backend)

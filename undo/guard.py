@@ -1,59 +1,70 @@
-"""The rollback that a remote apply arms before it writes, and that a fresh login calls off.
+"""The rollback that a remote run arms before it writes, and that a fresh login calls off.
 
 It has three parts, none of which needs a daemon-reload:
 
-- the marker, which holds the apply's token: the guard is pending for as long as it exists;
+- the marker, which holds the run's token: the guard is pending for as long as it exists;
 - the watcher, a transient unit that waits for the lock to be let go, sleeps, and fires;
 - a systemd generator, which in a boot that has no watcher makes a unit that fires at once.
 """
 
 from __future__ import annotations
 
+import json
 import os
+import time
 from contextlib import suppress
 
 from hostundo.undo import disk, places, programs
 from hostundo.undo.errors import HostundoError
+from hostundo.undo.kinds.boot_unit import FIREWALL_LOADERS
+from hostundo.undo.resource import Report, State
 
-WINDOW = 40  # seconds from the end of the apply, which leaves time to roll back within a minute
+WINDOW = 40  # seconds from the end of the run, which leaves time to roll back within a minute
+BEAT = 10  # seconds between a controller's signs of life, while its recording is open
 CONFIRMED = "hostundo-confirmed"
 UNIT = "hostundo-guard.service"
 
 _MARKER = f"{places.HOME}/guard"
 _FIRED = f"{places.HOME}/guard.fired"  # the marker, once it is too late to confirm
-_GENERATORS = "/etc/systemd/system-generators"
+_KEPT = f"{places.HOME}/guard.kept"  # the marker, once confirmed, until the run is concluded
+_REPORT = f"{places.HOME}/guard.report"  # the run has ended, and has passed the checks
+_ALIVE = f"{places.HOME}/guard.alive"
+_STATE = (_MARKER, _FIRED, _KEPT, _REPORT, f"{_REPORT}~", _ALIVE)
+GENERATORS = "/etc/systemd/system-generators"
 _TRANSIENT = "/run/systemd/transient"
-_GENERATOR = f"{_GENERATORS}/hostundo-guard"
+_GENERATOR = f"{GENERATORS}/hostundo-guard"
 _WATCHER = f"{_TRANSIENT}/{UNIT}"
 _GENERATED = f"/run/systemd/generator/{UNIT}"
 # Notes that a folder exists only because of the guard.
-_MADE = {_GENERATORS: f"{_MARKER}.made-generators", _TRANSIENT: f"{_MARKER}.made-transient"}
-_TRACES = (_MARKER, _FIRED, _GENERATOR, _WATCHER, _GENERATED, *_MADE.values())
-_DESCRIPTION = "Roll back a hostundo apply that no fresh login confirmed"
+_MADE = {GENERATORS: f"{_MARKER}.made-generators", _TRANSIENT: f"{_MARKER}.made-transient"}
+_TRACES = (*_STATE, _GENERATOR, _WATCHER, _GENERATED, *_MADE.values())
+_DESCRIPTION = "Roll back a hostundo run that no fresh login confirmed"
+# What is put back at boot must not be overwritten by these, or come too late for them to notice.
+_AFTER = " ".join(["network.target", "ssh.service", "sshd.service", *FIREWALL_LOADERS])
 
-# The kernel lets go of the lock however the apply ends, and `sleep` ignores the wall clock.
-_WATCH = f"cd {places.HOME} && flock -s . true; cd /; sleep {WINDOW}; exec {places.LAUNCHER} guard"
+# The kernel lets go of the lock however the run ends, and `sleep` ignores the wall clock.
+_WATCH = f"cd {places.HOME} && flock -s . true; cd /; sleep %d; exec {places.LAUNCHER} guard"
 
-# A unit file would be loaded by any daemon-reload in the apply, and take another to unload.
+# A unit file would be loaded by any daemon-reload in the run, and take another to unload.
 _GENERATE = f"""\
 #!/bin/sh
-# Written by hostundo. It goes when the apply is confirmed or rolled back.
+# Written by hostundo. It goes when the run is confirmed or rolled back.
 [ -e {_WATCHER} ] && exit 0
 PATH={programs.PATH}
 mkdir -p "$1/multi-user.target.wants"
 ln -sf ../{UNIT} "$1/multi-user.target.wants/"
 printf '%s\\n' >"$1/{UNIT}" \\
     '[Unit]' 'Description={_DESCRIPTION}' 'RequiresMountsFor={places.HOME} {places.LAUNCHER}' \\
-    'CollectMode=inactive-or-failed' \\
+    'After={_AFTER}' 'CollectMode=inactive-or-failed' \\
     '[Service]' 'ExecStart={places.LAUNCHER} guard' 'Restart=on-abnormal'
 """
 
 # In shell, so that confirming starts no Python. The marker goes first, since that decides the
 # matter, and the unit last, since it finishes this job if it is cut short.
 _DISARM = f"""\
-rm -f {_MARKER} {_FIRED} {_GENERATOR} || exit
-[ -e {_MADE[_GENERATORS]} ] && rmdir {_GENERATORS} 2>/dev/null
-[ -d {_GENERATORS} ] && changed={_GENERATORS} || changed={os.path.dirname(_GENERATORS)}
+rm -f {" ".join(_STATE)} {_GENERATOR} || exit
+[ -e {_MADE[GENERATORS]} ] && rmdir {GENERATORS} 2>/dev/null
+[ -d {GENERATORS} ] && changed={GENERATORS} || changed={os.path.dirname(GENERATORS)}
 sync {places.HOME} "$changed" || exit
 inside=
 while read -r line; do case $line in */{UNIT}) inside=1;; esac; done </proc/self/cgroup
@@ -66,20 +77,25 @@ rm -f {" ".join(_MADE.values())}
 """
 
 
-def arm(token: str) -> None:
-    """Call it holding the lock, with the engine installed and the baseline taken."""
+def arm(token: str, details: State, *, takes_folder: bool = False) -> None:
+    """Call it holding the lock, with the engine installed and the baseline taken.
+
+    With `takes_folder`, the folder of generators goes with the guard, as if the guard had made it.
+    """
     disarm()
     notes = {note: "" for folder, note in _MADE.items() if not os.path.isdir(folder)}
-    notes[_MARKER] = f"{token}\n"
+    notes.update({_MADE[GENERATORS]: ""} if takes_folder else {})
+    notes[_MARKER] = f"{token}\n{json.dumps(details)}\n"
     for path, text in notes.items():
         _write(path, text)
     disk.sync([*notes, places.HOME])
     options = (f"--unit={UNIT}", f"--description={_DESCRIPTION}", "--property=Restart=on-abnormal")
-    programs.run(["systemd-run", "--quiet", "--collect", *options, "/bin/sh", "-c", _WATCH])
-    os.makedirs(_GENERATORS, 0o755, exist_ok=True)
+    watch = _WATCH % (BEAT if details.get("open") else WINDOW)  # then `await_silence` takes over
+    programs.run(["systemd-run", "--quiet", "--collect", *options, "/bin/sh", "-c", watch])
+    os.makedirs(GENERATORS, 0o755, exist_ok=True)
     _write(_GENERATOR, _GENERATE)
     os.chmod(_GENERATOR, 0o700)  # only now, so that half of it is never run
-    disk.sync([_GENERATOR, _GENERATORS, os.path.dirname(_GENERATORS)])
+    disk.sync([_GENERATOR, GENERATORS, os.path.dirname(GENERATORS)])
 
 
 def _write(path: str, text: str) -> None:
@@ -93,9 +109,58 @@ def disarm() -> None:
         programs.run(["/bin/sh", "-c", _DISARM], timeout=200)
 
 
+def is_trace(kind: str, name: str) -> bool:
+    """Whether something that a snapshot or a recording has found is there only for the guard."""
+    if (kind, name) == ("path", GENERATORS) and os.path.exists(_MADE[GENERATORS]):
+        return os.path.isdir(name) and os.listdir(name) == [os.path.basename(_GENERATOR)]
+    return (kind, name) == ("unit", UNIT) or (kind == "path" and name in _TRACES)
+
+
+def _marker() -> tuple[str, str]:
+    data = disk.read(_MARKER) or disk.read(_FIRED) or disk.read(_KEPT) or b""
+    token, _, details = programs.decode(data).partition("\n")
+    return token, details
+
+
 def pending() -> str:
-    """The token of the apply that is neither confirmed nor rolled back, if there is one."""
-    return programs.decode(disk.read(_MARKER) or disk.read(_FIRED) or b"").strip()
+    """The token of the run that is neither concluded nor rolled back, if there is one."""
+    return _marker()[0]
+
+
+def details() -> State:
+    """What the guard was armed with, or nothing if arming was cut short."""
+    return _parsed(_marker()[1])
+
+
+def _parsed(text: str | bytes) -> State:
+    try:
+        return dict(json.loads(text))
+    except ValueError:
+        return {}
+
+
+def await_confirmation(report: Report) -> None:
+    """Let the run be confirmed, and keep its report for a controller that does not hear it."""
+    steps = [{**step, "diff": []} for step in report.get("steps", ())]
+    kept = {name: value for name, value in report.items() if name not in ("fingerprints", "output")}
+    _write(f"{_REPORT}~", json.dumps({**kept, "steps": steps}))
+    os.rename(f"{_REPORT}~", _REPORT)
+
+
+def waiting_report() -> Report:
+    """Nothing, unless the run has ended and can be confirmed."""
+    return {} if has_fired() else _parsed(disk.read(_REPORT) or b"")
+
+
+def keep() -> None:
+    """Confirm the run, which has yet to be concluded."""
+    with suppress(FileNotFoundError):
+        os.rename(_MARKER, _KEPT)
+        disk.sync([_REPORT, places.HOME])
+
+
+def is_kept() -> bool:
+    return os.path.exists(_KEPT)
 
 
 def fire() -> None:
@@ -109,26 +174,60 @@ def has_fired() -> bool:
     return os.path.exists(_FIRED)
 
 
+def beat() -> None:
+    _write(_ALIVE, "")
+
+
+def has_beaten() -> bool:
+    return os.path.exists(_ALIVE)
+
+
+def await_silence() -> None:
+    """No lock is held while a deploy's recording is open, so its controller gives signs of life."""
+    deadline = time.monotonic() + WINDOW
+    while time.monotonic() < deadline and os.path.exists(_MARKER):
+        if has_beaten():
+            disk.remove(_ALIVE)
+            deadline = time.monotonic() + WINDOW
+        time.sleep(1)
+
+
 def unconfirmed() -> HostundoError:
+    armed = details()
+    user = armed.get("caller", {}).get("user")
+    run = f"the last {armed.get('action', 'apply')}" + (f", by {user}," if user else "")
+    when = "if its deploy goes silent" if armed.get("open") else "within a minute"
     return HostundoError(
-        "the last apply is not yet confirmed, and the host will roll it back within a minute",
+        f"{run} is not yet confirmed, and the host will take it back {when}",
         code="guard-pending",
         fix="keep it with `hostundo confirm`, or take it back now with `hostundo rollback`",
     )
 
 
 def require_settled() -> None:
-    """For any run that would leave a pending guard unable to roll back its apply."""
+    """For any run that would leave a pending guard unable to take its own run back."""
     if pending():
         raise unconfirmed()
 
 
-def confirm_script(token: str) -> str:
-    """A shell command. It prints CONFIRMED if that apply was waiting, and now stays."""
+def confirm_script(token: str, action: str = "apply") -> str:
+    """A shell command. It prints CONFIRMED if that run was waiting, and now stays.
+
+    Any run but an apply has then to be concluded, which the watcher does if nobody else has.
+    """
+    keeping = f"mv {_MARKER} {_KEPT} && sync {_REPORT} {places.HOME} || exit\n"
     return f"""{{
 PATH={programs.PATH}
 [ -r {_MARKER} ] && exec 9<{places.HOME} && flock -w {WINDOW} 9 &&
-    read -r token <{_MARKER} && [ "$token" = {token} ] || exit 0
-{_DISARM}echo {CONFIRMED}
+    {_holds(token)} && [ -e {_REPORT} ] || exit 0
+{_DISARM if action == "apply" else keeping}echo {CONFIRMED}
 }} </dev/null
 """
+
+
+def beat_script(token: str) -> str:
+    return f"{_holds(token)} && : >{_ALIVE}"
+
+
+def _holds(token: str) -> str:
+    return f'read -r token <{_MARKER} && [ "$token" = {token} ]'

@@ -56,7 +56,16 @@ def handle(request: Request, host: Host) -> Report:
         report = failure(error)
     if host.contents.missing:
         report["missing"] = sorted(host.contents.missing)
-    return {"action": request["action"], **report}
+    report = {"action": request["action"], **report}
+    _journal({"action": "guard", **report["undone"]} if "undone" in report else report)
+    return report
+
+
+def _journal(report: Report) -> None:
+    """Every reset and its reversal, and every run that has deleted or rescued something."""
+    notable = report["action"] == "reset" or any(map(report.get, ("deleted", "rescued", "account")))
+    if notable and "run" in report:
+        load("journal:write")(report)
 
 
 def failure(error: BaseException, outcome: str = "failed") -> Report:

@@ -5,8 +5,10 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+import gevent
 from pyinfra.api import Host
 
+from hostundo.facts.heartbeat import keep_alive
 from hostundo.facts.payload import Payload
 from hostundo.facts.pyinfra_engine import PyinfraEngine
 from hostundo.facts.rollout import rollout_id
@@ -23,16 +25,22 @@ class OpenRecording:
     arguments: Mapping[str, Any]  # `_sudo` and its like
     token: str = ""
     earlier: list[Report] = field(default_factory=list)  # from each pause
+    _heartbeat: gevent.Greenlet | None = None
 
     def open(self) -> Report:
         self.token = secrets.token_hex(16)
         report = self._send(name=self.name, paths=self.paths, open=self.token)
         if "error" not in report:
             self.host.connector_data[_KEY] = self
+        if report.get("guard") == "open":
+            engine = PyinfraEngine(self.host, arguments=self.arguments)
+            self._heartbeat = gevent.spawn(keep_alive, engine, self.token)
         return report
 
     def close(self) -> Report:
         del self.host.connector_data[_KEY]
+        if self._heartbeat is not None:
+            self._heartbeat.kill()
         return self._send(close=self.token)
 
     def _send(self, **fields: Any) -> Report:
@@ -51,7 +59,9 @@ def unrecorded(host: Host, change: Callable[[], Report]) -> Report:
     recording = open_on(host)
     if recording is None:
         return change()
-    recording.earlier.append(recording.close())
+    if "error" in (closed := recording.close()):
+        return closed
+    recording.earlier.append(closed)
     report = change()
     reopened = recording.open()
     return reopened if "error" in reopened and "error" not in report else report

@@ -1,29 +1,30 @@
 """The guard on real hosts. Whatever waits for its timer runs side by side, in one test."""
 
 import json
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+import subprocess
 
 import pytest
 
 from hostundo.undo import guard
 from hostundo.undo.errors import HostundoError
-from tests.conftest import RELEASE
 from tests.support.direct import Direct
 from tests.support.faults import OTHERS, WRITES, Traced, sample
+from tests.support.fleet import exists
+from tests.support.guard import (
+    TOKEN,
+    Remote,
+    assert_no_guard,
+    hook,
+    logs_in,
+    play,
+    wait_for,
+    wait_until_gone,
+)
 from tests.support.stock import assert_same, observe
 
 FILE = "files: {/etc/guarded: {content: one}}\n"
 OTHER = "name: other\nfiles: {/etc/other: {content: two}}\n"
 UNIT = 'units: {idle.service: {content: "[Service]\\nExecStart=sleep 1d\\n", running: true}}\n'
-TOKEN = "0123abcd"
-TRACES = f"""
-    ls -d /var/lib/hostundo/guard* /etc/systemd/system-generators 2>/dev/null
-    find /etc /run -name '*hostundo-guard*'
-    systemctl list-units --all --plain --no-legend '{guard.UNIT}'
-    pgrep -af '^sleep {guard.WINDOW}$'
-    true
-"""
 
 
 def refusing_new_logins(verdict):
@@ -39,55 +40,6 @@ def refusing_new_logins(verdict):
 tcp dport 22 tcp flags syn {verdict}; }}; }}'
               ExecStop=nft delete table inet wall
     """
-
-
-def hook(event, script, timeout=200):
-    program = json.dumps(f"#!/bin/sh\n{script}\n")
-    return f"""
-        files:
-          /etc/guarded: {{content: one}}
-          /opt/hook: {{content: {program}, mode: "0755"}}
-        hooks: [{{on: {event}, run: /opt/hook, timeout: {timeout}}}]
-    """
-
-
-class Remote(Direct):
-    """Goes through the guard. `before_login` runs first at each fresh login, and may refuse it."""
-
-    remote = True
-
-    def __init__(self, host, before_login=lambda: None):
-        super().__init__(host)
-        self.before_login = before_login
-        self.logins = 0
-
-    @contextmanager
-    def fresh_login(self):
-        self.logins += 1
-        self.before_login()
-        yield Direct(self.host)
-
-    def guarded(self, spec, outcome="done", **options):
-        request, payload = self.request_for(spec)
-        report = self.change({**request, **options}, payload)
-        assert report["outcome"] == outcome, report
-        return report
-
-
-def exists(host, path):
-    return host.run(f"test -e {path}", check=False).returncode == 0
-
-
-def wait_for(host, condition):
-    host.run(f"until {condition}; do sleep 0.5; done", timeout=guard.WINDOW + 200)
-
-
-def wait_until_gone(host):
-    wait_for(host, f"! [ -e /usr/local/sbin/hostundo ] && ! systemctl -q is-active {guard.UNIT}")
-
-
-def assert_no_guard(host):
-    assert host.run(TRACES).stdout == ""
 
 
 def controller_dies(host, cli):
@@ -130,13 +82,74 @@ def sudo_breaks(host, cli):
     assert exists(host, "/etc/sudoers.d/admin")
 
 
+def another_user_comes_straight_after(host, cli):
+    spec = "name: first\nfiles: {/etc/sudoers.d/admin: {absent: true}}\n"
+    command = cli.command(host, "apply", spec, "--yes", "--json", "--user", "admin", "--sudo")
+    with cli.sandbox.popen(command, stdout=subprocess.PIPE) as first:
+        wait_for(host, "! [ -e /etc/sudoers.d/admin ]")
+        cli(host, "apply", OTHER, "--yes")
+        assert json.load(first.stdout)["hosts"][host.name]["outcome"] == "rolled-back"
+    assert logs_in(cli.sandbox, host, "sudo -n cat /etc/other", user="admin")
+
+
+def reset_cuts_the_open_connection(host, cli):
+    door = "chain door { type filter hook input priority 0; tcp dport 22 drop; }"
+    host.run(f"nft 'table inet wall {{ {door}; }}'")
+    Direct(host).apply(FILE + "firewall: {flush: true}")
+    report = cli.json(host, "reset", "--yes", status=1)["hosts"][host.name]
+    assert report["outcome"] == "rolled-back"
+    assert "What the reset undid is put back" in report["error"]["message"]
+    assert logs_in(cli.sandbox, host, "hostundo check")
+
+
+def controller_dies_after_confirming_a_reset(host, cli):
+    before = observe(host)
+    Direct(host).apply(FILE)
+    Direct(host).ask("reset", token=TOKEN)
+    assert guard.CONFIRMED in host.run("sh", stdin=guard.confirm_script(TOKEN, "reset")).stdout
+    wait_until_gone(host)
+    assert_same(before, observe(host))
+
+
+def recorded_block(host, cli, operations):
+    deploy = cli.folder / f"{host.name}.py"
+    deploy.write_text(
+        "from pyinfra.operations import server\nfrom hostundo.operations import recorded\n"
+        f"with recorded('block'):\n    server.shell(commands={operations!r})\n"
+    )
+    return ["pyinfra", host.name, str(deploy), "-y", "--ssh-user=admin", "--sudo"]
+
+
+def recorded_block_outlasts_the_timer(host, cli):
+    slow = ["touch /etc/first", f"sleep {guard.BEAT + guard.WINDOW + 5}", "touch /etc/second"]
+    done = cli.sandbox.run(recorded_block(host, cli, slow), timeout=300)
+    assert not done.returncode, done.stderr
+    host.run("ls /etc/first /etc/second")
+    assert_no_guard(host)
+
+
+def recorded_block_breaks_sudo(host, cli):
+    done = cli.sandbox.run(recorded_block(host, cli, ["rm /etc/sudoers.d/admin"]), timeout=300)
+    assert done.returncode == 1
+    assert "a fresh login failed" in done.stderr, done.stderr
+    assert logs_in(cli.sandbox, host, "sudo -n true", user="admin")
+
+
+def controller_dies_in_a_recorded_block(host, cli):
+    with cli.sandbox.popen(recorded_block(host, cli, ["touch /etc/first; sleep 5"])) as deploy:
+        wait_for(host, "[ -e /etc/first ]")
+        deploy.kill()
+    wait_until_gone(host)
+    assert not exists(host, "/etc/first")
+
+
 def new_connections_hang(host, cli):
     report = cli.json(host, "apply", refusing_new_logins("drop"), "--yes", status=1)
     assert report["hosts"][host.name]["outcome"] == "rolled-back"
     assert host.run("nft list tables").stdout == ""
 
 
-def test_an_unconfirmed_apply_is_rolled_back_and_no_other(sandbox, cli):
+def test_an_unconfirmed_run_is_rolled_back_and_no_other(sandbox, cli):
     scenes = [
         sudo_breaks,
         controller_dies,
@@ -144,18 +157,14 @@ def test_an_unconfirmed_apply_is_rolled_back_and_no_other(sandbox, cli):
         apply_outlasts_the_timer,
         confirmation_comes_too_late,
         new_connections_hang,
+        another_user_comes_straight_after,
+        reset_cuts_the_open_connection,
+        controller_dies_after_confirming_a_reset,
+        recorded_block_outlasts_the_timer,
+        recorded_block_breaks_sudo,
+        controller_dies_in_a_recorded_block,
     ]
-    hosts = [sandbox.container(release=RELEASE) for _ in scenes]
-    try:
-        with ThreadPoolExecutor(len(scenes)) as pool:
-            played = [
-                pool.submit(scene, host, cli) for scene, host in zip(scenes, hosts, strict=True)
-            ]
-        for scene in played:
-            scene.result()
-    finally:
-        for host in hosts:
-            host.discard()
+    play(sandbox, cli, scenes)
 
 
 def test_a_rule_against_new_logins_is_undone_over_the_open_connection(bare, cli):

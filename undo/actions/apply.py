@@ -2,27 +2,29 @@
 
 from __future__ import annotations
 
-import json
 import os
-import re
 
 from hostundo.undo import baseline, guard, hooks, install, places
+from hostundo.undo.actions import guarded
 from hostundo.undo.actions.boot import await_boot
 from hostundo.undo.errors import HostundoError
 from hostundo.undo.host import Host
 from hostundo.undo.ledger import Ledger
 from hostundo.undo.lock import locked
+from hostundo.undo.needed import needed_contents
 from hostundo.undo.plan import Plan, without
 from hostundo.undo.report import plan_report, require_approved, run_report
 from hostundo.undo.requests import Request, failure
-from hostundo.undo.resource import Key, Report
+from hostundo.undo.resource import Key, Report, State
 from hostundo.undo.run import StrictRun
+from hostundo.undo.verdict import taken_back
 
 
 def apply(request: Request, host: Host) -> Report:
     """Takes `name` and `changes`. With `additive`, what the name wanted before is kept.
 
-    With a `token`, the guard is armed before the first write.
+    With a `token`, the guard is armed before the first write. Unless `guard` is False, the host's
+    checkers must accept whatever the run does to its logins.
     """
     plan = None
     if request.get("dry") or not os.path.exists(places.HOME):
@@ -96,14 +98,19 @@ def _ready(report: Report, host: Host) -> bool:
 
 
 def _carry_out(request: Request, plan: Plan, report: Report) -> Report:
+    from hostundo.undo.login import checks
+
     host, warnings = plan.host, report["warnings"]
     token = request.get("token") if plan.due else None
     about = {"name": request["name"], **request.get("about", {})}
     about.update({"guard": token} if token else {})
     before, after = hooks.for_prepare(plan)
     run = StrictRun(plan, **about)
+    logins: State = {}
     try:
         install.install(host)
+        if plan.due and request.get("guard", True):
+            logins = guarded.note_logins(host, plan)
         if before:
             warnings += hooks.run_all(host, before, hooks.about(report))
             # They may have taken minutes, and changed what is to be recorded as the original.
@@ -113,22 +120,25 @@ def _carry_out(request: Request, plan: Plan, report: Report) -> Report:
         baseline.cover(host, plan.files(step.key for step in plan.due))
         install.reserve_space(host)
         if token:
-            guard.arm(token)
+            guard.arm(token, {"action": "apply", **logins})
         run.write()
         warnings += hooks.run_all(host, after, hooks.about(report))
+        if logins:
+            checks.require_sound(logins)
         run.finish()
+        report = {**report, **run_report(run)}
+        if token:
+            guard.await_confirmation({"action": "apply", **report})
     except Exception as error:  # even a fault of ours must not leave the host half changed
         from hostundo.undo.actions.rollback import roll_back_failed
 
-        return {**report, **failure(error), **roll_back_failed(host, run)}
-    return {**report, **run_report(run), **({"guard": "armed"} if token else {})}
+        return taken_back({"action": "apply", **report}, roll_back_failed(host, run, logins), error)
+    return {**report, "guard": "armed"} if token else report
 
 
 def _discard_unused_contents(host: Host) -> None:
     """Keep only what a reset or a rollback could need."""
-    stored, trail = host.contents.stored(), host.ledger.trail
-    if stored and trail:
-        entries = [*host.ledger.entries.values(), *filter(None, trail.prior.values())]
-        needed = json.dumps([[vars(entry) for entry in entries], list(trail.before.values())])
-        for name in set(stored) - set(re.findall(r"[0-9a-f]{64}", needed)):
+    stored = host.contents.stored()
+    if stored and host.ledger.trail:
+        for name in set(stored) - needed_contents(host.ledger):
             host.contents.discard(name)

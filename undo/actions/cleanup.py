@@ -4,14 +4,15 @@ from __future__ import annotations
 
 import os
 
-from hostundo.undo import guard, install, places
+from hostundo.undo import guard, hooks, install, places, systemd
+from hostundo.undo.actions import guarded
 from hostundo.undo.actions.boot import await_boot
 from hostundo.undo.errors import HostundoError
 from hostundo.undo.host import Host
 from hostundo.undo.kinds.claim import claims_of
 from hostundo.undo.ledger import Ledger
 from hostundo.undo.lock import locked
-from hostundo.undo.node.claims import KIND, Claim
+from hostundo.undo.node.claims import KIND, Claim, of_sort
 from hostundo.undo.node.cleanup import LEVELS, Cleanup
 from hostundo.undo.plan import Plan, without
 from hostundo.undo.report import plan_report, require_approved, run_report
@@ -33,14 +34,25 @@ def cleanup(request: Request, host: Host) -> Report:
         plan, work, report = _look(request, host)
         if report["outcome"] != "planned":
             return report
-        run = Run(plan, level=request["level"])
-        run.write()
-        work.run()
-        run.finish()
-        install.keep_caches(host)
-    report.update(run_report(run))
-    report["warnings"] += host.warnings
-    return report
+
+        def carry_out(run: Run) -> Report:
+            run.write()
+            work.run()
+            run.finish()
+            install.keep_caches(host)
+            return {**run_report(run), "warnings": [*report["warnings"], *host.warnings]}
+
+        about = {"level": request["level"]}
+        if request.get("token") and request["level"] != "wipe":
+            about["stopped"] = _running_units(plan)
+        idle = not (report["steps"] or hooks.listed(host.ledger.wants))
+        return guarded.undo(plan, report, carry_out, idle=idle, **about)
+
+
+def _running_units(plan: Plan) -> list[str]:
+    claims = of_sort(map(Claim, plan.steps.values()), "unit")
+    shown = systemd.show([claim.name for claim in claims], "ActiveState")
+    return [name for name, unit in shown.items() if systemd.is_running(unit)]
 
 
 def _look(request: Request, host: Host) -> tuple[Plan, Cleanup, Report]:

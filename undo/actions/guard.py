@@ -1,97 +1,132 @@
-"""Settles a guarded apply: keeps it, rolls it back, or tells what became of it."""
+"""Settles a guarded run: keeps it, takes it back, or tells what became of it."""
 
 from __future__ import annotations
 
 import math
+import os
+import time
 
-from hostundo.undo import guard, install
-from hostundo.undo.actions import rollback
+from hostundo.undo import guard, install, places
 from hostundo.undo.actions.boot import await_boot
-from hostundo.undo.host import Host
-from hostundo.undo.ledger import Ledger
+from hostundo.undo.errors import HostundoError
+from hostundo.undo.host import Host, load
+from hostundo.undo.ledger import REVERSIBLE, Ledger
 from hostundo.undo.lock import locked
 from hostundo.undo.log import Log, Record
-from hostundo.undo.report import plan_report
 from hostundo.undo.requests import Request
 from hostundo.undo.resource import Report
+
+_UNCHANGED: Report = {"outcome": "unchanged", "steps": []}
 
 
 def fire(request: Request, host: Host) -> Report:
     """What the guard's unit runs when nobody has confirmed."""
     if not install.is_present():
-        return {"outcome": "unchanged", "steps": []}
+        return _UNCHANGED
     await_boot(host)
-    with locked(math.inf):
-        return _roll_back(host)
+    while True:
+        if guard.details().get("open"):
+            guard.await_silence()
+        try:
+            with locked(math.inf):
+                if guard.is_kept():
+                    return {**_UNCHANGED, **conclude(host)}
+                if guard.has_fired() or not guard.has_beaten():
+                    return {**_UNCHANGED, **_take_back(host)}
+        except HostundoError as error:
+            if error.code != "recording":  # the recorded command has outlived its engine
+                raise
+        time.sleep(1)
 
 
 def confirm(request: Request, host: Host) -> Report:
-    """Keep the apply that is waiting, whichever it is."""
+    """Keep the run that is waiting. With `if_own`, only one that this login proves harmless."""
     if not guard.pending():
-        return {"outcome": "unchanged", "steps": []}
+        return _UNCHANGED
     await_boot(host)
     with locked():
-        if guard.has_fired():  # too late: a rollback began, and was cut short
-            _roll_back(host)
-        waiting = guard.pending()
-        guard.disarm()
-    return {"outcome": "done" if waiting else "unchanged", "steps": []}
+        if not guard.pending():
+            return _UNCHANGED
+        implied = request.get("if_own") and not guard.is_kept()
+        if implied and not _is_own(request):
+            raise guard.unconfirmed()
+        # Too late, if a rollback began and was cut short. And no checker has seen a killed run.
+        if guard.has_fired() or (implied and not guard.waiting_report()):
+            return {**_UNCHANGED, "undone": _take_back(host)}
+        guard.keep()
+        return {"outcome": "done", "steps": [], **conclude(host)}
+
+
+def _is_own(request: Request) -> bool:
+    from hostundo.undo.login import caller
+
+    armed = guard.details()
+    at_work = armed.get("open") and os.path.exists(places.RECORDING)
+    return not at_work and caller.is_same(armed.get("caller", {}), caller.of(request))
+
+
+def conclude(host: Host) -> Report:
+    """Do what a confirmed run has put off, and remove the guard. Hold the lock."""
+    action, report = guard.details().get("action", "apply"), guard.waiting_report()
+    host.ledger = Ledger.open()
+    told: Report = {"rescued": [], "leftovers": []}
+    if action not in REVERSIBLE:
+        load("reversal:discard_saved")(host, guard.pending())
+    if report.get("giving_up"):
+        told = load("actions.reset:give_up")(report["forgotten"])
+    elif action != "apply" and not os.path.exists(places.RECORDING):
+        told["leftovers"] = install.tidy_after_undo(host)
+    guard.disarm()
+    return told
 
 
 def verdict(request: Request, host: Host) -> Report:
-    """The `fate` of the apply with this `token`, once it has ended.
+    """The `fate` of the run with this `token`, once it has ended.
 
-    That is `kept`, `waiting`, `undone`, `half-undone` or `absent`. One that was cut short is
-    rolled back first, and with `give_up` so is one that is waiting.
+    That is `waiting`, with its `report`; `kept`, perhaps with its `conclusion`; `undone` or
+    `half-undone`, perhaps with the report of that as `undone`; or `absent`. One that was cut
+    short is taken back first, and with `give_up` so is one that is waiting.
     """
     token = request["token"]
     await_boot(host)
     with locked():
-        report = _fate(token)
+        told: Report = {}
         if guard.pending() == token:
-            if report["fate"] == "kept" and not guard.has_fired() and not request.get("give_up"):
-                return {**report, "fate": "waiting"}
-            undone = _roll_back(host)
-            told = {name: undone.get(name, []) for name in ("leftovers", "rescued", "notes")}
-            return {**_fate(token), **told}
-        return report
+            if guard.is_kept():
+                return {"outcome": "unchanged", "fate": "kept", "conclusion": conclude(host)}
+            if (report := guard.waiting_report()) and not request.get("give_up"):
+                return {"outcome": "unchanged", "fate": "waiting", "report": report}
+            told = {"fate": "undone", "undone": _take_back(host)}
+        return {"outcome": "unchanged", **(told or _fate(token))}
 
 
-def _roll_back(host: Host) -> Report:
-    ledger = host.ledger = Ledger.open()
-    token = guard.pending()
-    if token and ledger.trail and ledger.last_apply.get("guard") == token:
-        ledger.require_whole()
-        plan = rollback.plan_rollback(host)
-        return {**plan_report(plan), **rollback.carry_out(plan)}
-    guard.disarm()
-    # With a token, its apply was killed before it wrote anything.
-    leftovers = install.tidy_after_undo(host) if token else []
-    outcome = "leftovers" if leftovers else "unchanged"
-    return {"outcome": outcome, "steps": [], "leftovers": leftovers}
+def _take_back(host: Host) -> Report:
+    from hostundo.undo.actions.rollback import take_back
+
+    if guard.pending():
+        return take_back(host)
+    guard.disarm()  # whatever a confirmation that was cut short has left
+    return {}
 
 
 def _fate(token: str) -> Report:
-    fate, run, undo = "absent", None, None
-    steps: dict[tuple[str, str], Report] = {}
+    fate: Report = {"fate": "absent"}
+    run = undo = action = None
     for record in Log.open().records():
         what = record.get("type")
         if what == "begin" and record.get("guard") == token:
-            fate, run = "half-undone", record["run"]
+            fate["fate"], run, action = "half-undone", record["run"], record["action"]
         elif what == "begin" and run and _undoes(record, run):
-            fate, undo = "half-undone", record["run"]
-        elif what == "end" and record["outcome"] == "done" and record["run"] in (run, undo):
-            fate = "kept" if record["run"] == run else "undone"
-        elif what == "change" and record["run"] == run and "wants" in record:
-            steps[record["kind"], record["id"]] = _step(record)
-    return {"outcome": "unchanged", "fate": fate, "run": run, "steps": list(steps.values())}
+            fate["fate"], undo = "half-undone", record["run"]
+        elif what == "end" and record["run"] == run:
+            stands = record["outcome"] == "done" or action != "apply"
+            fate["fate"] = "kept" if stands else "half-undone"
+        elif what == "end" and record["run"] == undo and record["outcome"] == "done":
+            fate["fate"] = "undone"
+        elif what == "verdict" and record["token"] == token:
+            return {**fate, "undone": record["report"]}
+    return fate
 
 
 def _undoes(begin: Record, run: int) -> bool:
     return begin.get("of") == run or (begin["action"] == "reset" and not begin.get("name"))
-
-
-def _step(change: Record) -> Report:
-    """As much of a plan's step as the log can tell."""
-    named = {"kind": change["kind"], "id": change["id"], "title": change["id"], "action": "update"}
-    return {**named, "fields": [], "diff": [], "destructive": "", "undo": False, "for_boot": False}

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 
 from hostundo.undo import baseline, guard, install
+from hostundo.undo.actions import guarded
 from hostundo.undo.actions.boot import await_boot
 from hostundo.undo.errors import EXPECTED, HostundoError
 from hostundo.undo.host import Host
@@ -13,6 +14,7 @@ from hostundo.undo.lock import locked
 from hostundo.undo.recording import abandoned, child, closing, manifest, paths, require_name
 from hostundo.undo.requests import Request, failure
 from hostundo.undo.resource import Report
+from hostundo.undo.snapshot import lineage
 
 
 def record(request: Request, host: Host) -> Report:
@@ -21,6 +23,8 @@ def record(request: Request, host: Host) -> Report:
     - `command`, to run between opening and closing; it has the terminal if `attached`;
     - `open`, a token, for work that comes over other connections;
     - `close`, that token, or True for a recording that was cut short.
+
+    With a `token`, the guard is armed from the opening on.
     """
     if request.get("close"):
         return _close(request, host)
@@ -34,17 +38,21 @@ def record(request: Request, host: Host) -> Report:
     await_boot(host)
     install.install_launcher()
     with locked():
+        guard.require_settled()
         earlier = abandoned.close_late(host)
         told = {part: earlier.get(part, []) for part in ("notes", "rescued")}
         header = {"name": name, "boot": host.boot, "process": {"pid": 0, "since": None}}
         header["token"] = request.get("open") or os.urandom(16).hex()
+        header.update({"guard": request["token"]} if request.get("token") else {})
         try:
             _open(host, header, tops)
             if "open" in request:
                 install.keep_caches(host)
-                return {"outcome": "unchanged", "name": name, **told}
+                armed = {"guard": "open"} if "guard" in header else {}
+                return {"outcome": "unchanged", "name": name, **told, **armed}
             ran = runner.run(request, lambda now: manifest.write_header({**header, "process": now}))
         except BaseException as error:
+            guard.disarm()
             closing.discard(host)
             leftovers = install.tidy_after_undo(host)
             if not isinstance(error, EXPECTED):
@@ -54,12 +62,12 @@ def record(request: Request, host: Host) -> Report:
         program = os.path.basename(request["command"][0])
         about = {**request.get("about", {}), "program": program, "status": ran["status"]}
         closed = closing.close(host, header, late=False, **about)
-        report = _tidied(host, {**closed, **told, **ran})
-    if ran["status"]:
-        fix = "take back what it changed with: hostundo rollback" if "run" in report else ""
-        message = f"the command exited with status {ran['status']}"
-        report.update(failure(HostundoError(message, code="command-failed", fix=fix)))
-    return report
+        report = {**closed, **told, **ran}
+        if ran["status"]:
+            fix = "take back what it changed with: hostundo rollback" if "run" in report else ""
+            message = f"the command exited with status {ran['status']}"
+            report.update(failure(HostundoError(message, code="command-failed", fix=fix)))
+        return _ended(host, report)
 
 
 def _look(request: Request, host: Host, name: str, tops: list[str]) -> Report:
@@ -88,11 +96,19 @@ def _require_own_name(ledger: Ledger, name: str) -> None:
 
 def _open(host: Host, header: Report, tops: list[str]) -> None:
     host.ledger = Ledger.open()
-    guard.require_settled()
     install.install(host)
     baseline.cover(host, tops)
     install.reserve_space(host)
-    manifest.save(host, header, tops)
+    if "guard" not in header:
+        manifest.save(host, header, tops)
+        return
+    from hostundo.undo.login.checks import watched_paths
+
+    logins = guarded.note_logins(host)
+    needed = paths.roots(watched_paths(logins["caller"]))
+    more = [path for path in needed if set(lineage(path)).isdisjoint(tops)]
+    manifest.save(host, header, sorted([*tops, *more]))
+    guard.arm(header["guard"], {"action": "record", "open": "open" in host.request, **logins})
 
 
 def _close(request: Request, host: Host) -> Report:
@@ -104,6 +120,7 @@ def _close(request: Request, host: Host) -> Report:
     with locked():
         header = manifest.read_header()
         if token is True:
+            guard.require_settled()
             report = abandoned.close_late(host)
         elif header and header["token"] == token:
             report = closing.close(host, header, late=False, **request.get("about", {}))
@@ -113,12 +130,24 @@ def _close(request: Request, host: Host) -> Report:
                 code="recording-closed",
                 fix="see what was recorded with: hostundo log",
             )
-        return _tidied(host, report) if header else report
+        return _ended(host, report) if header else report
+
+
+def _ended(host: Host, report: Report) -> Report:
+    """A guarded recording waits for a fresh login, unless it has found no change at all."""
+    if guard.pending() and guard.pending() == host.request.get("token"):
+        if any(map(report.get, ("run", "differences", "not_undoable"))):
+            install.keep_caches(host)
+            if "close" in host.request:
+                guard.beat()  # the time to confirm it starts now
+            return guarded.submit(host, report)
+        guard.disarm()
+    return _tidied(host, report)
 
 
 def _tidied(host: Host, report: Report) -> Report:
     """A recording that logged nothing leaves nothing, or else says what stays."""
-    if leftovers := install.tidy_after_undo(host):
+    if leftovers := guarded.tidy(host):
         error = HostundoError(leftovers[0]["reason"], fix=leftovers[0]["fix"])
         return {**report, **failure(error, "leftovers"), "leftovers": leftovers}
     if "run" in report:

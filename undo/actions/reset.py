@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import os
+from functools import partial
 
-from hostundo.undo import baseline, guard, hooks, install, journal, places
+from hostundo.undo import baseline, guard, hooks, install, places
+from hostundo.undo.actions import guarded
 from hostundo.undo.actions.boot import await_boot
 from hostundo.undo.host import Host
 from hostundo.undo.ledger import Ledger
@@ -14,6 +16,7 @@ from hostundo.undo.report import plan_report, require_approved, run_report
 from hostundo.undo.requests import Request
 from hostundo.undo.resource import Report
 from hostundo.undo.run import Run
+from hostundo.undo.verdict import joined
 
 _FORGET = "put it right and reset again, or give up on it with: hostundo reset --forget"
 
@@ -24,21 +27,18 @@ def reset(request: Request, host: Host) -> Report:
         return _look(request, host)[1]
     await_boot(host)
     with locked():
-        if request.get("name"):
+        if request.get("name") or request.get("token"):
             guard.require_settled()
         plan, report = _look(request, host)
         if report["outcome"] == "unchanged":
             return report
         if host.ledger.last_run or host.ledger.entries or host.ledger.log.damage:
-            give_up, name = bool(request.get("forget")), request.get("name")
-            with hooks.around(host, "host.reset", give_up=give_up, name=name) as warnings:
-                report.update(_carry_out(request, plan))
-            report["warnings"] += [*host.warnings, *warnings]
-        else:  # only the engine itself is left, from a run that was killed as it came or went
-            leftovers = install.tidy_after_undo(host)
-            report.update(leftovers=leftovers, outcome="leftovers" if leftovers else "done")
-    journal.write(report)
-    return report
+            idle = not (plan.due or hooks.listed(host.ledger.wants))
+            work = partial(_with_hooks, request, report["warnings"])
+            return guarded.undo(plan, report, work, idle=idle, name=request.get("name"))
+        # Only the engine itself is left, from a run that was killed as it came or went.
+        leftovers = install.tidy_after_undo(host)
+        return {**report, "leftovers": leftovers, "outcome": "leftovers" if leftovers else "done"}
 
 
 def _look(request: Request, host: Host) -> tuple[Plan, Report]:
@@ -67,16 +67,22 @@ def _plan(host: Host, name: str | None) -> Plan:
     return plan_undo(host, wants, lambda left: Plan(host, "reset", left, scope))
 
 
-def _carry_out(request: Request, plan: Plan) -> Report:
-    host, whole = plan.host, not plan.wants
-    if whole:
+def _with_hooks(request: Request, planned: list[Report], run: Run) -> Report:
+    host, forget, name = run.host, bool(request.get("forget")), request.get("name")
+    with hooks.around(host, "host.reset", give_up=forget, name=name) as warnings:
+        report = _carry_out(request, run)
+    return {**report, "warnings": [*planned, *host.warnings, *warnings]}
+
+
+def _carry_out(request: Request, run: Run) -> Report:
+    plan, host, whole = run.plan, run.host, not run.plan.wants
+    if guard.pending() != request.get("token"):  # an earlier run's, which this reset overtakes
         guard.disarm()
     install.free_space()
-    run = Run(plan, name=request.get("name"))
     run.write()
     # A node that is still there would fill the comparison, and pass for someone else's work.
     stays = any(kind.remains() for kind in host.logged_kinds()) and not request.get("forget")
-    checked = baseline.check(plan) if whole and not stays else {}
+    checked = _check(plan) if whole and not stays else {}
     run.finish()
     report = {**run_report(run), **checked}
     for damage in host.ledger.log.damage:
@@ -88,23 +94,32 @@ def _carry_out(request: Request, plan: Plan) -> Report:
     if request.get("forget"):
         report["forgotten"], report["leftovers"] = report["leftovers"], []
         if whole:
-            with install.leaving() as leftovers:
-                _keep_saved_contents(report)
-                install.uninstall()
-            outcome = "leftovers" if leftovers else "done"
-            return {**report, "leftovers": leftovers, "outcome": outcome}
+            if guard.pending():  # hostundo leaves once the reset is confirmed
+                return {**report, "outcome": "done", "giving_up": True}
+            report = joined(report, give_up(report["forgotten"]))
+            return {**report, "outcome": "leftovers" if report["leftovers"] else "done"}
         run.forget()
-    report["leftovers"] += install.tidy_after_undo(host)
+    report["leftovers"] += guarded.tidy(host)
     foreign = [found for found in report.get("differences", ()) if "package" not in found]
     failed = report["leftovers"] or (request.get("strict") and foreign)
     return {**report, "outcome": "leftovers" if failed else "done"}
 
 
-def _keep_saved_contents(report: Report) -> None:
-    """The log and store may hold the only copy of an original that we are giving up on."""
+def _check(plan: Plan) -> Report:
+    checked = baseline.check(plan)
+    others = [d for d in checked["differences"] if not guard.is_trace(d["kind"], d["id"])]
+    return {**checked, "differences": others}
+
+
+def give_up(forgotten: list[Report]) -> Report:
+    """Leave the host. The log and store may hold the only copy of a forgotten original."""
     from hostundo.undo import rescue
 
-    for path in (places.LOG, places.CONTENTS) if report["forgotten"] else ():
-        if os.path.exists(path):
-            os.rename(path, place := rescue.place_for(os.path.basename(path)))
-            report["rescued"].append({"kind": "log", "id": path, "place": rescue.secure(place)})
+    rescued = []
+    with install.leaving() as leftovers:
+        for path in (places.LOG, places.CONTENTS) if forgotten else ():
+            if os.path.exists(path):
+                os.rename(path, place := rescue.place_for(os.path.basename(path)))
+                rescued.append({"kind": "log", "id": path, "place": rescue.secure(place)})
+        install.uninstall()
+    return {"rescued": rescued, "leftovers": leftovers}

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 
 from hostundo.undo.firewall import live, proof, saved
 from hostundo.undo.firewall.model import Tables, alike
+from hostundo.undo.ledger import REVERSIBLE
 from hostundo.undo.resource import State, Step
 
 if TYPE_CHECKING:
@@ -52,6 +53,7 @@ def change(host: Host, step: Step, job: Callable[[], None]) -> None:
 def undo(host: Host, step: Step, job: Callable[[], None]) -> None:
     before, after = _sides(host, step.target)
     start = live.read(saved.others(host))
+    _record_undo(host, step, before=start)
     job()
     if _of_this_boot(host, step.target):
         loaded = live.read(saved.others(host))
@@ -59,6 +61,17 @@ def undo(host: Host, step: Step, job: Callable[[], None]) -> None:
     else:  # the service knows this boot's rules best, but other people's tables must survive it
         its_own = {name for name in after if not alike(after[name], before.get(name))}
         saved.bring_back(step, {name: start[name] for name in start if name not in its_own}, {})
+    _record_undo(host, step, before=start, ended=True)
+
+
+def _record_undo(host: Host, step: Step, before: Tables, *, ended: bool = False) -> None:
+    """An undo can be taken back too, if it is guarded or is part of an apply."""
+    run, state = host.ledger.last_run, host.ledger.entries[step.key].before
+    if state and ("guard" in run or run["action"] in REVERSIBLE):
+        record = {"boot": host.boot, "before": saved.store(host, before)}
+        if ended:
+            record["after"] = saved.store(host, live.read(saved.others(host)))
+        saved.amend(host, step, before={**state, "firewall": record})
 
 
 def _of_this_boot(host: Host, state: State) -> bool:

@@ -103,4 +103,7 @@ def _undone_runs(step: Step) -> list[State]:
 
 
 def _reloaded(step: Step) -> list[str]:
-    return sorted({name for run in _undone_runs(step) for name in run.get("reloaded", ())})
+    redone = [run for run in step.target["runs"] if run not in step.found["runs"]]
+    return sorted(
+        {name for run in [*_undone_runs(step), *redone] for name in run.get("reloaded", ())}
+    )

@@ -46,13 +46,19 @@ class Ruleset(Kind):
     def restore(self, step: Step, recorded: State) -> State:
         """The target keeps both tables, so that an undo that was cut short can be done again."""
         left = step.entry.left or {}
-        return {**recorded, "undoing": left.get("undoing", left.get("saved"))}
+        resumed = "undoing" in left and left.get("redo") == recorded.get("redo")
+        return {**recorded, "undoing": left.get("undoing" if resumed else "saved")}
+
+    def save(self, step: Step) -> None:
+        """For the guard, which takes an undo back by undoing it in its turn."""
+        step.found.update(state_of(self.host, step.id, live.read(step.id.__eq__)), redo=True)
 
     def write_all(self, stage: Stage, steps: Sequence[Step]) -> None:
         flush = self._flush()
         for step in steps:
             after_flush = flush is not None and step.entry.first_run > flush.entry.first_run
-            if after_flush == (stage is Stage.TEAR_DOWN) and "undoing" in step.target:
+            redo = flush is not None and flush.target.get("flushed", False)
+            if (after_flush != redo) == (stage is Stage.TEAR_DOWN) and "undoing" in step.target:
                 with step.trying():
                     self.write(step)
             if stage is Stage.LIVE and not step.leftovers:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Callable
 
-from hostundo.undo import install, rescue
+from hostundo.undo import guard, install, rescue
 from hostundo.undo.errors import EXPECTED, HostundoError
 from hostundo.undo.host import Host
 from hostundo.undo.lock import locked
@@ -14,6 +14,7 @@ from hostundo.undo.requests import Request
 from hostundo.undo.resource import Report
 
 _CHANGING = ("apply", "cleanup", "reset", "rollback")
+_PASSING = ("guard-pending", "locked", "recording")  # no reason to give up on what was saved
 
 
 def close_first(action: Callable[[Request, Host], Report], request: Request, host: Host) -> Report:
@@ -26,13 +27,18 @@ def close_first(action: Callable[[Request, Host], Report], request: Request, hos
         fix = "if it was cut short, close it with: hostundo record --close"
         warning = {"code": "recording-open", "message": message, "fix": fix}
         return {**report, "warnings": [*report.get("warnings", ()), warning]}
+    overtakes = request["action"] == "reset" and not (request.get("name") or request.get("token"))
     try:
         require_finished(host)
+        if request["action"] != "rollback" and not overtakes:
+            guard.require_settled()  # before closing what may be another's recording
         with locked():
             closed = close_late(host)
-            leftovers = install.tidy_after_undo(host) if "name" in closed else []
+            leftovers = (
+                install.tidy_after_undo(host) if "name" in closed and not guard.pending() else []
+            )
     except EXPECTED as error:
-        if not request.get("forget") or getattr(error, "code", "") in ("recording", "locked"):
+        if not request.get("forget") or getattr(error, "code", "") in _PASSING:
             raise
         closed, leftovers = {"rescued": _give_up()}, []
     report = action(request, host)
@@ -73,6 +79,12 @@ def close_late(host: Host) -> Report:
         else "it was cut short, and is now closed, with nothing to undo"
     )
     return {**report, "notes": [{"kind": "recording", "id": header["name"], "message": message}]}
+
+
+def close_guarded(host: Host, token: str) -> None:
+    """Log what a recording that the guard takes back has changed so far. Hold the lock."""
+    if (manifest.read_header() or {}).get("guard") == token:
+        close_late(host)
 
 
 def _give_up() -> list[Report]:

@@ -37,6 +37,7 @@ def close(host: Host, header: State, *, late: bool, **about: Any) -> Report:
         report.update(not_undoable=findings.lost, differences=findings.others, **packaged.accounts)
         if findings.altered or packaged.names:
             begin = {**about, "token": header["token"], "packages": packaged.names}
+            begin.update({"guard": header["guard"]} if "guard" in header else {})
             run = _Run(host, manifest, header["name"], late)
             report.update(outcome="done", run=run.log(findings, begin))
             report["rescued"] = _rescue_live_state(findings.altered) if late else []

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from functools import partial
 
+from hostundo.undo import guard
 from hostundo.undo.errors import EXPECTED, explain
 from hostundo.undo.files.folders import ancestors
 from hostundo.undo.files.reading import ABSENT, same_path
@@ -63,7 +64,7 @@ class Findings:
 
     def _take(self, found: Iterable[Altered]) -> None:
         for one in found:
-            if self.packaged.keeps(*one.key):
+            if self.packaged.keeps(*one.key) or guard.is_trace(*one.key):
                 continue
             if one.lost:
                 self._lose(one.key, one.lost)
@@ -81,6 +82,8 @@ class Findings:
     def _covers(self, found: Difference) -> bool:
         kind, name = found["kind"], found["id"]
         if "package" in found or kind in _SEEN_BY_KINDS or self.packaged.keeps(kind, name):
+            return True
+        if guard.is_trace(kind, name):
             return True
         if kind == "unit" and "unknown" not in found:  # a mask is a path
             return found["before"]["state"] == found["after"]["state"] or (kind, name) in self._told

@@ -1,0 +1,97 @@
+"""Makes an undo one that the guard can take back, and finds its trail in the log again."""
+
+from __future__ import annotations
+
+import os
+from functools import cached_property
+from itertools import takewhile
+
+from hostundo.undo import places, systemd
+from hostundo.undo.errors import HostundoError
+from hostundo.undo.host import Host
+from hostundo.undo.ledger import Ledger, Trail
+from hostundo.undo.log import Log, Record
+from hostundo.undo.needed import named_contents, needed_contents
+from hostundo.undo.node import claims
+from hostundo.undo.resource import Report, Step
+from hostundo.undo.run import Run
+
+_SPARE = 1 << 20  # bytes, for the log
+_OF_APPLY = {"action", "name", "rollout", "program", "status", "packages"}
+
+
+class ReversibleRun(Run):
+    """An undo that first saves what it removes, so far as the disk has room."""
+
+    @cached_property
+    def _room(self) -> int:
+        disk = os.statvfs(places.HOME)
+        restored: int = sum(step.target.get("size", 0) for step in self.plan.due)
+        return disk.f_bfree * disk.f_frsize - restored - _SPARE
+
+    def _saves(self, step: Step) -> bool:
+        size = step.found.get("size", 0)
+        if size > self._room:
+            return super()._saves(step)
+        self._room -= size
+        return True
+
+    def _append(self, batch: list[Record]) -> None:
+        self.host.ledger.log.append(batch)
+
+
+def find(token: str) -> tuple[Record, Trail] | None:
+    """The `begin` record of the run with that token, and what a rollback needs to know of it."""
+    ledger, records = Ledger(), Log.open().records()
+    for begin in records:
+        ledger.fold(begin)
+        if begin.get("guard") == token:
+            trail = ledger.trail = Trail(begin["run"])
+            for record in takewhile(lambda record: record["type"] != "begin", records):
+                ledger.fold(record)
+            return ledger.last_run, trail
+    return None
+
+
+def about_reinstating(begin: Record, ledger: Ledger) -> Record:
+    """A rollback that is taken back is logged as its apply again, so that it can be repeated."""
+    about = {"action": "reinstate", "of": begin["run"]}
+    if begin["action"] == "rollback" and ledger.trail is None:
+        about.update(
+            {name: ledger.last_apply[name] for name in _OF_APPLY & ledger.last_apply.keys()}
+        )
+    return about
+
+
+def start_again(begin: Record, report: Report) -> None:
+    """A cleanup that wiped nothing has only stopped the node, and its units can run again."""
+    for name in begin.get("stopped", ()):
+        try:
+            systemd.systemctl("start", units=[name])
+        except HostundoError as error:
+            leftover = {"kind": "unit", "id": name, "reason": str(error), "fix": ""}
+            report["leftovers"].append(leftover)
+
+
+def account(begin: Record, trail: Trail, report: Report) -> Report:
+    """What taking back an undo has put back, and what it could not."""
+    action = begin["action"]
+    claimed = (key for key in trail.before if key.kind == claims.KIND)
+    node = action == "cleanup" or any(trail.before[key].get("claimed") for key in claimed)
+    said = f"What the {action} undid is put back"
+    if action == "cleanup":
+        started = ", ".join(begin.get("stopped", ()))
+        said = f"These are started again: {started}" if started else "Nothing could be put back"
+    if report["leftovers"]:
+        said += ", but for the leftovers, which applying the spec again brings back"
+    if node:
+        said += ". What was stopped, unmounted or deleted of the node is not, but its claims hold"
+    return {"account": f"{said}. hostundo and its log stay on the host.", "partly": node}
+
+
+def discard_saved(host: Host, token: str) -> None:
+    """Once an undo is confirmed, drop its copies of what it removed. They may be secrets."""
+    ledger, found = host.ledger, find(token) if host.ledger.entries else None
+    if found and not ledger.log.damage:
+        for name in named_contents(list(found[1].before.values())) - needed_contents(ledger):
+            host.contents.discard(name)
