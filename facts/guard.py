@@ -77,7 +77,7 @@ class _Confirmation:
             return self._undone(self._report or report, verdict)
         if not self._report:
             return report  # someone else has confirmed it, and its report has gone
-        return concluded(self._report, verdict.get("conclusion", {}))
+        return concluded(self._report, verdict)
 
     def _keep_trying(self, patience: float) -> Report | None:
         deadline = time.monotonic() + patience

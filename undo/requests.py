@@ -56,6 +56,8 @@ def handle(request: Request, host: Host) -> Report:
         report = failure(error)
     if host.contents.missing:
         report["missing"] = sorted(host.contents.missing)
+    if warnings := [*host.warnings, *host.contents.warnings]:
+        report = {**report, "warnings": [*report.get("warnings", ()), *warnings]}
     report = {"action": request["action"], **report}
     _journal({"action": "guard", **report["undone"]} if "undone" in report else report)
     return report

@@ -3,10 +3,12 @@
 import pytest
 
 from hostundo.facts.payload import Payload
+from hostundo.undo import guard
 from tests.promises.job import HOLDS, RESET, SETUP, SPEC, assert_back
 from tests.support import node
 from tests.support.direct import Direct
 from tests.support.faults import KILL_POINTS, Traced, sample
+from tests.support.guard import TOKEN
 from tests.support.stock import observe
 
 
@@ -64,3 +66,37 @@ def test_killed_in_a_cleanup(bare, recovery):
         done = host.run(RESET, check=False)
         assert not done.returncode, (call, done.stdout, done.stderr)
         assert_back(host, original, call, paths=["/srv"])
+
+
+@pytest.mark.parametrize("action", ["reset", "rollback"])
+@pytest.mark.parametrize("killed_in", ["undo", "taking-back", "conclusion"])
+def test_killed_under_the_guard(lived_in, action, killed_in):
+    """The guard then finishes its job, and a reset on the host is exact."""
+    host = lived_in
+    host.run(SETUP)
+    applying = Traced(host, *Direct(host).request_for(SPEC))
+    undoing = Traced(host, {"action": action, "token": TOKEN}, Payload())
+    settling = Traced(host, {"action": "guard"}, Payload())
+    victim = undoing if killed_in == "undo" else settling
+    original = observe(host)
+
+    def prepare():
+        assert applying.run()["outcome"] == "done"
+        if victim is settling:
+            assert undoing.run()["guard"] == "armed"
+        if killed_in == "conclusion":
+            host.run("sh", stdin=guard.confirm_script(TOKEN, action))
+
+    prepare()
+    calls = victim.calls(KILL_POINTS, outcome="unchanged" if killed_in == "conclusion" else "done")
+    host.run(RESET)
+    print(len(calls), "points")
+    for call in sample(calls, 1, action + killed_in):
+        prepare()
+        assert victim.inject(call, "signal=KILL")["outcome"] == "unknown", call
+        settling.run()
+        if killed_in != "conclusion":
+            assert not host.run(f"{HOLDS}\nhostundo check", check=False).returncode, call
+        done = host.run(RESET, check=False)
+        assert not done.returncode, (call, done.stdout, done.stderr)
+        assert_back(host, original, call)

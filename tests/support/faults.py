@@ -73,10 +73,10 @@ class Traced:
         assert "Traceback" not in done.stderr, done.stderr
         return wire.read_report(self.request, done.stdout, done.stderr)
 
-    def calls(self, names):
+    def calls(self, names, outcome="done"):
         """Run it to its end, and list each call of these names that changes something."""
         report = self.run(f"-y -e trace={','.join(names)}")
-        assert report["outcome"] == "done", report
+        assert report["outcome"] == outcome, report
         seen, calls = Counter(), []
         for line in self.host.read("/dev/shm/trace").splitlines():
             name = line.partition("(")[0]

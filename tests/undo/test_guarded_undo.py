@@ -15,6 +15,7 @@ from tests.support.guard import (
     assert_no_guard,
     hook,
     logs_in,
+    wait_for,
     wait_until_settled,
 )
 from tests.support.stock import assert_same, differences, observe
@@ -41,7 +42,7 @@ firewall:
 commands:
   marker: {check: "test -e /etc/marker", do: "touch -d @0 /etc/marker", undo: "rm /etc/marker"}
 """
-OURS_OR_RANDOM = "/var/lib/hostundo/|side0.*link/ether|fe80::|: side0 "
+OURS_OR_RANDOM = "/var/lib/hostundo/|sbin/hostundo|side0.*link/ether|fe80::|: side0 "
 
 
 def take_back(host, token=TOKEN):
@@ -227,3 +228,26 @@ def test_a_guard_that_cannot_be_armed_stops_the_undo(bare):
     bare.write("/etc/systemd/system-generators", "not a folder")
     assert Remote(bare).change({"action": "reset"})["error"]["code"] == "guard-failed"
     bare.run("hostundo check && grep -q one /etc/guarded && hostundo reset --yes")
+
+
+def test_a_recorded_block_may_reboot_the_host(bare):
+    before, engine = observe(bare), Remote(bare)
+    engine.change({"action": "record", "name": "block", "open": TOKEN})
+    bare.write("/etc/first", "one")
+    bare.reboot()
+    wait_for(bare, f"systemctl -q is-active {guard.UNIT}")
+    bare.write("/etc/second", "two")
+    report = engine.change({"action": "record", "close": TOKEN})
+    assert [step["id"] for step in report["steps"]] == ["/etc/first", "/etc/second"]
+    assert report["guard"] == "confirmed"
+    assert_no_guard(bare)
+    bare.run("hostundo reset --yes --strict")
+    assert_same(before, observe(bare), across_boots=True)
+
+
+def test_an_older_engine_is_replaced_since_the_guard_runs_it(bare):
+    Direct(bare).apply(FILE)
+    bare.write("/var/lib/hostundo/engine.py", "# hostundo 0.0.1 0\nraise SystemExit('too old')\n")
+    Direct(bare).ask("reset", token=TOKEN)
+    bare.run("hostundo guard && hostundo check && grep -q one /etc/guarded")
+    assert "put back" in bare.run("journalctl --sync; journalctl -t hostundo").stdout

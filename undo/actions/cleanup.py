@@ -40,7 +40,7 @@ def cleanup(request: Request, host: Host) -> Report:
             work.run()
             run.finish()
             install.keep_caches(host)
-            return {**run_report(run), "warnings": [*report["warnings"], *host.warnings]}
+            return run_report(run)
 
         about = {"level": request["level"]}
         if request.get("token") and request["level"] != "wipe":

@@ -73,7 +73,7 @@ def conclude(host: Host) -> Report:
     if action not in REVERSIBLE:
         load("reversal:discard_saved")(host, guard.pending())
     if report.get("giving_up"):
-        told = load("actions.reset:give_up")(report["forgotten"])
+        told = load("actions.reset:give_up")(host, report["forgotten"])
     elif action != "apply" and not os.path.exists(places.RECORDING):
         told["leftovers"] = install.tidy_after_undo(host)
     guard.disarm()
@@ -83,7 +83,7 @@ def conclude(host: Host) -> Report:
 def verdict(request: Request, host: Host) -> Report:
     """The `fate` of the run with this `token`, once it has ended.
 
-    That is `waiting`, with its `report`; `kept`, perhaps with its `conclusion`; `undone` or
+    That is `waiting`, with its `report`; `kept`, with what came of concluding it; `undone` or
     `half-undone`, perhaps with the report of that as `undone`; or `absent`. One that was cut
     short is taken back first, and with `give_up` so is one that is waiting.
     """
@@ -93,7 +93,7 @@ def verdict(request: Request, host: Host) -> Report:
         told: Report = {}
         if guard.pending() == token:
             if guard.is_kept():
-                return {"outcome": "unchanged", "fate": "kept", "conclusion": conclude(host)}
+                return {"outcome": "unchanged", "fate": "kept", **conclude(host)}
             if (report := guard.waiting_report()) and not request.get("give_up"):
                 return {"outcome": "unchanged", "fate": "waiting", "report": report}
             told = {"fate": "undone", "undone": _take_back(host)}

@@ -71,7 +71,7 @@ def _with_hooks(request: Request, planned: list[Report], run: Run) -> Report:
     host, forget, name = run.host, bool(request.get("forget")), request.get("name")
     with hooks.around(host, "host.reset", give_up=forget, name=name) as warnings:
         report = _carry_out(request, run)
-    return {**report, "warnings": [*planned, *host.warnings, *warnings]}
+    return {**report, "warnings": [*planned, *warnings]}
 
 
 def _carry_out(request: Request, run: Run) -> Report:
@@ -96,7 +96,7 @@ def _carry_out(request: Request, run: Run) -> Report:
         if whole:
             if guard.pending():  # hostundo leaves once the reset is confirmed
                 return {**report, "outcome": "done", "giving_up": True}
-            report = joined(report, give_up(report["forgotten"]))
+            report = joined(report, give_up(host, report["forgotten"]))
             return {**report, "outcome": "leftovers" if report["leftovers"] else "done"}
         run.forget()
     report["leftovers"] += guarded.tidy(host)
@@ -111,7 +111,7 @@ def _check(plan: Plan) -> Report:
     return {**checked, "differences": others}
 
 
-def give_up(forgotten: list[Report]) -> Report:
+def give_up(host: Host, forgotten: list[Report]) -> Report:
     """Leave the host. The log and store may hold the only copy of a forgotten original."""
     from hostundo.undo import rescue
 
@@ -121,5 +121,5 @@ def give_up(forgotten: list[Report]) -> Report:
             if os.path.exists(path):
                 os.rename(path, place := rescue.place_for(os.path.basename(path)))
                 rescued.append({"kind": "log", "id": path, "place": rescue.secure(place)})
-        install.uninstall()
+        host.warnings += install.uninstall()
     return {"rescued": rescued, "leftovers": leftovers}

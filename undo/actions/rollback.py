@@ -46,7 +46,7 @@ def _look(request: Request, host: Host) -> tuple[Plan | None, Report]:
     found = _last_run(host, "" if guard.is_kept() else guard.pending())
     if found is None:
         return None, {"outcome": "unchanged", "steps": []}
-    plan = plan_rollback(host, found[1])
+    plan = plan_rollback(host, found[1], of_undo=found[0]["action"] not in REVERSIBLE)
     report = {**plan_report(plan), "outcome": "planned", "of": found[0]}
     require_approved(report["fingerprints"], request.get("approved"))
     return plan, report
@@ -64,9 +64,12 @@ def _last_run(host: Host, token: str) -> tuple[Record, Trail] | None:
     return (ledger.last_apply, ledger.trail) if ledger.trail and wanted else None
 
 
-def plan_rollback(host: Host, trail: Trail) -> Plan:
+def plan_rollback(host: Host, trail: Trail, *, of_undo: bool = False) -> Plan:
+    """Taking back an undo only puts back: no kind adds to it, so no node is wiped for it."""
     earlier = {key: prior.wants if prior else {} for key, prior in trail.prior.items()}
     wants = without({**host.ledger.wants, **earlier}, ())
+    if of_undo:
+        return _plan(host, trail, wants)
     return plan_undo(host, wants, lambda left: _plan(host, trail, left))
 
 
@@ -110,7 +113,7 @@ def _tidied(host: Host, report: Report) -> Report:
 def _afresh(host: Host) -> Host:
     """Kinds keep what they have seen, and a run's ledger has more in it than reached the log."""
     fresh = Host(host.engine)
-    fresh.request, fresh.contents = host.request, host.contents
+    fresh.request, fresh.contents, fresh.warnings = host.request, host.contents, host.warnings
     return fresh
 
 
@@ -140,7 +143,7 @@ def _reinstate(host: Host, begin: Record, trail: Trail) -> Report:
     from hostundo.undo import reversal
 
     about = reversal.about_reinstating(begin, host.ledger)
-    report = _go_back(trail, Run(plan_rollback(host, trail), **about))
+    report = _go_back(trail, Run(plan_rollback(host, trail, of_undo=True), **about))
     reversal.start_again(begin, report)
     return {**report, **reversal.account(begin, trail, report)}
 
