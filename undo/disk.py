@@ -7,6 +7,8 @@ import os
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 
+from hostundo.undo import libc
+
 # Past this many files, one sync of their filesystem is quicker than one sync each.
 MANY = 48
 
@@ -46,10 +48,7 @@ def _device(path: str) -> int | None:
 
 
 def _sync_filesystem(descriptor: int) -> None:
-    import ctypes
-
-    if ctypes.CDLL(None, use_errno=True).syncfs(descriptor):
-        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
+    libc.call("syncfs", descriptor)
 
 
 def open_private(path: str, flags: int) -> int:

@@ -12,7 +12,7 @@ from contextlib import contextmanager, suppress
 
 from hostundo.undo import VERSION, disk, guard, launcher, library, places
 from hostundo.undo.contents import Contents
-from hostundo.undo.errors import explain
+from hostundo.undo.errors import EXPECTED, explain
 from hostundo.undo.host import Host
 from hostundo.undo.ledger import Ledger
 from hostundo.undo.resource import Report
@@ -48,6 +48,7 @@ def ask_for_library(host: Host) -> None:
 
 def install(host: Host) -> None:
     install_launcher()
+    _finish_writes()
     if host.engine and not (is_current(host) and os.path.exists(places.LIBRARY)):
         disk.replace(places.LIBRARY, library.packed(host) or b"")
         if not is_current(host):
@@ -71,6 +72,14 @@ def free_space() -> None:
         os.unlink(places.RESERVE)
     with suppress(OSError):
         launcher.remove_temporary()
+    _finish_writes()
+
+
+def _finish_writes(*, strict: bool = False) -> None:
+    if os.path.exists(places.REWRITES):
+        from hostundo.undo.files.in_place import finish_writes
+
+        finish_writes(strict=strict)
 
 
 def keep_caches(host: Host) -> None:
@@ -116,7 +125,7 @@ def leaving() -> Iterator[list[Report]]:
     leftovers: list[Report] = []
     try:
         yield leftovers
-    except OSError as error:
+    except EXPECTED as error:
         leftovers.append(_log_leftover(f"hostundo cannot remove itself: {explain(error)}"))
 
 
@@ -128,6 +137,7 @@ def _log_leftover(reason: str) -> Report:
 def uninstall() -> list[Report]:
     """Call it holding the lock, when all that was restored is on the disk. Returns warnings."""
     guard.disarm()
+    _finish_writes(strict=True)
     contents = Contents()
     for name in contents.stored():  # while the log is still there to explain them
         contents.discard(name)

@@ -2,18 +2,39 @@
 
 from tests.support.stock import differences, observe
 
-SETUP = """
+# Files with other references: hard links, a bind mount, and the source of one.
+SHARED_SETUP = """
+    mkdir -p /etc/refs; cd /etc/refs; touch point view
+    for name in shrunk grown edited gone mounted source; do seq 2000 > $name; done
+    for name in shrunk grown edited gone; do ln $name $name.too; done
+    echo '{"k": "a long value"}' > mounted; mount --bind mounted point; mount --bind source view
+"""
+SHARED_FILES = f"""
+      /etc/refs/shrunk: {{content: "ours\\n", mode: 600}}
+      /etc/refs/grown: {{content: {"ours" * 3000}}}
+      /etc/refs/gone: {{absent: true}}
+      /etc/refs/source: {{content: "ours\\n"}}"""
+SHARED_EDITS = """
+      /etc/refs/edited: {lines: [ours]}
+      /etc/refs/point: {json: {k: 1}}"""
+SHARED_HOLDS = """
+    set -e; cd /etc/refs; [ "$(cat shrunk.too view mounted | xargs)" = "ours ours {k: 1}" ]
+    [ "$(cat grown.too)" = "$(yes ours | head -3000 | tr -d '\\n')" ]; [ ! -e gone ]
+    (seq 2000; echo ours) | cmp - edited.too; seq 2000 | cmp - gone.too
+    [ "$(stat -c %a shrunk.too)" = 600 ]
+"""
+SETUP = f"""{SHARED_SETUP}
     mkdir -p /etc/old/tree; echo theirs > /etc/old/tree/leaf; echo theirs > /etc/old/file
     chown guest /etc/old/file; setfattr -n user.note -v kept /etc/old/file
 """
-SPEC = """
+_SPEC = """
     name: node
     sysctl: {net.ipv4.ip_forward: 1}
-    files:
+    files:%s
       /etc/node.d/new: {content: "ours\\n", mode: 600}
       /etc/old/file: {content: "ours\\n"}
       /etc/old/tree: {absent: true}
-    edits:
+    edits:%s
       /etc/docker/daemon.json: {json: {iptables: false}}
       /etc/fstab: {lines: ["# ours"]}
     apt: {no_unattended_upgrade: [systemd]}
@@ -26,8 +47,8 @@ SPEC = """
         running: true
     firewall: {flush: true}
 """
-HOLDS = """
-    set -e
+SPEC = _SPEC % (SHARED_FILES, SHARED_EDITS)
+HOLDS = f"""{SHARED_HOLDS}
     [ "$(sysctl -n net.ipv4.ip_forward)" = 1 ]; [ ! -e /etc/old/tree ]
     [ "$(cat /etc/node.d/new /etc/old/file | xargs)" = "ours ours" ]
     grep -q '"iptables":false' /run/docker/loaded.json; [ "$(grep -c ours /etc/fstab)" = 1 ]

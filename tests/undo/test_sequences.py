@@ -42,13 +42,13 @@ def test_a_new_owner_does_not_inherit_set_user_id(bare):
     engine.ask("reset", strict=True)
 
 
-def test_the_plan_tells_of_a_shared_file_that_comes_back(bare):
+def test_the_plan_tells_of_a_shared_file_that_stays_deleted(bare):
     bare.run("echo first > /etc/shared")
     engine = Direct(bare)
     engine.apply("edits: {/etc/shared: {lines: [ours]}}")
     bare.run("rm /etc/shared")
-    steps = engine.ask("reset", strict=True)["steps"]
-    assert [(step["action"], step["id"]) for step in steps] == [("create", "/etc/shared")]
+    plan = engine.ask("reset", "planned", dry=True)
+    assert (plan["steps"], [note["id"] for note in plan["notes"]]) == ([], ["/etc/shared"])
 
 
 def test_a_killed_apply_is_finished_as_it_was_meant(bare):
@@ -145,7 +145,8 @@ def test_what_others_put_in_the_place_of_our_parts_stays(bare):
         "both",
     ]
     assert report["leftovers"] == []
-    assert [(found["id"], found["code"]) for found in warnings] == [("/etc/lines", "hard-link")]
+    assert warnings == []
+    bare.run("[ /etc/lines -ef /etc/linked ]")
 
 
 def reboot_making(host, *paths):

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from hostundo.undo.contents import Contents
 from hostundo.undo.files.folders import follow_links
-from hostundo.undo.files.reading import file_chunks, read_path
+from hostundo.undo.files.reading import read_open, read_path
 from hostundo.undo.programs import decode
 from hostundo.undo.resource import State
 
@@ -27,8 +27,17 @@ class SharedFile(NamedTuple):
         """If root has moved it and left a link, the file that the link leads to."""
         if os.path.islink(path) and os.path.isfile(path):
             path = follow_links(path)
-        state = read_path(path, limit=SIZE_LIMIT)
-        data = b"".join(file_chunks(path)) if state["type"] == "file" else b""
+        data = bytearray()  # read once, since it may be changing
+        state = read_path(path, limit=SIZE_LIMIT, into=data)
+        return cls._held(path, state, bytes(data), contents)
+
+    @classmethod
+    def of_open(cls, path: str, descriptor: int, contents: Contents) -> SharedFile:
+        data = bytearray()
+        return cls._held(path, read_open(descriptor, data), bytes(data), contents)
+
+    @classmethod
+    def _held(cls, path: str, state: State, data: bytes, contents: Contents) -> SharedFile:
         contents.hold(data)
         return cls._of(path, state, data)
 

@@ -89,9 +89,9 @@ def _descend(path: str, enter: Callable[[str, int], int]) -> int:
 
 
 @contextmanager
-def opened(path: str) -> Iterator[int]:
-    """A file or folder, open for reading, without following a link or changing its access time."""
-    flags = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK | os.O_NOATIME
+def opened(path: str, access: int = os.O_RDONLY) -> Iterator[int]:
+    """A file or folder, opened without following a link or changing its access time."""
+    flags = access | os.O_NOFOLLOW | os.O_NONBLOCK | os.O_NOATIME
     with parent_of(path) as parent:
         descriptor = os.open(os.path.basename(path), flags, dir_fd=parent)
     try:

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import os
 import stat
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from functools import cached_property
 
 from hostundo.undo import places, systemd
 from hostundo.undo.files.folders import ancestors
-from hostundo.undo.files.reading import others_can_read
-from hostundo.undo.files.writing import Write, write_paths
+from hostundo.undo.files.reading import others_can_read, same_path
+from hostundo.undo.files.references import References
 from hostundo.undo.kind import Kind
 from hostundo.undo.kinds import boot_unit
 from hostundo.undo.resource import Entry, Key, Stage, State, Step
@@ -25,6 +25,7 @@ PACKAGE_SETTINGS = (
     "/usr/share/keyrings/",
 )
 CHANGE_OVER = "use one of the two, and apply once with neither when changing over"
+_BOUND = "give it other content instead, or end the mount first"
 _NOT_FILES = ("/proc/", "/sys/", f"{places.HOME}/", f"{places.RESCUED}/", f"{places.LAUNCHER}/")
 
 
@@ -37,7 +38,7 @@ class FileKind(Kind):
     def is_volatile(self, name: str) -> bool:
         return name.startswith("/run/")
 
-    def writes(self, steps: Sequence[Step]) -> Iterable[Write]:
+    def write_files(self, steps: Sequence[Step]) -> None:
         raise NotImplementedError
 
     def write_all(self, stage: Stage, steps: Sequence[Step]) -> None:
@@ -46,7 +47,7 @@ class FileKind(Kind):
             return
         steps = [step for step in steps if self._stage(step) is stage]
         if steps:
-            write_paths(list(self.writes(steps)), self.host.contents)
+            self.write_files(steps)
         if any(map(self._needs_reload, steps)):
             self.host.reload_needed = True
 
@@ -107,24 +108,81 @@ class FileKind(Kind):
 
         return {mount.point for mount in read_mounts()}
 
+    @cached_property
+    def references(self) -> References:
+        return References()
+
     def check_writable(self, step: Step, path: str) -> None:
         holder = next((up for up in ancestors(path) if os.path.lexists(up)), "/")
         replaced = self.host.steps.get(Key("path", holder))
+        mounted = self.references.is_mount_point(path) and not os.path.isdir(path)
+        removed = step.key.kind == "path" and step.target["type"] != "file"
         if f"{path}/".startswith(_NOT_FILES) or f"{places.HOME}/".startswith(f"{path}/"):
             step.block("it belongs to the kernel or to hostundo", "reserved-path")
-        elif path in self.mount_points and not os.path.isdir(path):
-            step.block("it is a mount point", "unwritable", f"unmount it: umount {path}")
+        elif mounted and removed:
+            step.block("it is a mount point, so it can only stay a file", "unwritable", _BOUND)
+        elif removed and not step.undo and os.path.isfile(path) and self.references.is_bound(path):
+            message = "it is the source of a bind mount, which undo could not join again"
+            step.block(message, "unwritable", _BOUND)
         elif not os.path.isdir(holder):
             if step.target.get("type") != "absent" and not (replaced and replaced.differs):
                 step.block(f"{holder} is not a folder", "unwritable", "move it away")
-        elif not step.undo and not all(map(_writable, (holder, path))):
+        elif not step.undo and not all(map(_writable, (path if mounted else holder, path))):
             step.block(
                 "it is on a read-only filesystem, or it or its folder is immutable",
                 "unwritable",
                 f"see which with: findmnt -T {holder}; lsattr -d {holder} {path}",
             )
-        elif not step.undo and os.path.isfile(path) and os.lstat(path).st_nlink > 1:
-            step.warn("it has other hard links, and undo will not rejoin them", "hard-link")
+
+    def refuse_second_names(self, steps: Sequence[Step]) -> None:
+        """Our write through one name of a file would pass for the original of another."""
+        shared = [s for s in steps if s.due and not s.undo and self._has_other_names(s)]
+        if not shared:
+            return
+        names: dict[tuple[int, int] | None, list[Key]] = {}
+        for key in {*self.host.steps, *self.host.ledger.entries}:
+            if key.kind in ("path", "edit"):
+                names.setdefault(_file_id(key.id), []).append(key)
+        for step in shared:
+            for key in names.get(_file_id(step.id), ()):
+                if key.id != step.id and not self._agree(step, key):
+                    message = f"it is the same file as {key.id}, which is managed too"
+                    step.block(message, "conflict", "manage it by one name")
+                    break
+
+    def _has_other_names(self, step: Step) -> bool:
+        is_file = step.found.get("type") == "file" and step.entry.original is None
+        return is_file and ("inode" in step.found or self.references.is_bound(step.id))
+
+    def _agree(self, step: Step, key: Key) -> bool:
+        """Both are first written in this run, and one goes, or both become the same."""
+        entry, other = self.host.ledger.entries.get(key), self.host.steps.get(key)
+        if entry and entry.original is not None:
+            return False
+        if other is None:
+            return not (entry and entry.wants)
+        if "edit" in (step.key.kind, key.kind):
+            return False
+        if step.effect or other.effect or step.target["type"] != other.target.get("type"):
+            return True
+        return same_path(step.target, other.target)
+
+    def check_hard_links(self, step: Step, path: str, found: State, target: State) -> None:
+        if step.undo or "inode" not in found or target["type"] != "file":
+            return
+        with step.checking():
+            if not self.references.is_mount_point(path) and (
+                why := self.references.why_split(path, found, target)
+            ):
+                step.warn(f"its other hard links keep the old content, since {why}", "hard-link")
+
+
+def _file_id(path: str) -> tuple[int, int] | None:
+    try:
+        found = os.lstat(path)
+    except OSError:
+        return None
+    return found.st_dev, found.st_ino
 
 
 def _writable(path: str) -> bool:

@@ -2,23 +2,26 @@
 
 from __future__ import annotations
 
-import errno
 import os
 import stat
 from collections.abc import Iterator
+from hashlib import sha256
 
-from hostundo.undo.contents import digest_chunks, read_chunks
+from hostundo.undo.contents import read_chunks
 from hostundo.undo.errors import HostundoError
+from hostundo.undo.files import intents
+from hostundo.undo.files.attributes import read_attributes
 from hostundo.undo.files.folders import ancestors, opened, parent_of
 from hostundo.undo.phrases import in_units
 from hostundo.undo.resource import State
 
 ABSENT: State = {"type": "absent"}
-# The kernel keeps these in step with the content by itself, or refuses old values.
-_KERNEL_XATTRS = ("security.ima", "security.evm")
+# These tell how a state came about, and two states that differ only in them are the same.
+_REMARKS = ("secret", "inode", "links")
 
 
-def read_path(path: str, *, limit: int | None = None) -> State:
+def read_path(path: str, *, limit: int | None = None, into: bytearray | None = None) -> State:
+    """A file with hard links has its `inode`, and the number of `links`. `into` gets its bytes."""
     try:
         with parent_of(path) as parent:
             name = os.path.basename(path)
@@ -42,7 +45,7 @@ def read_path(path: str, *, limit: int | None = None) -> State:
             fix="move it away yourself first",
         )
     with opened(path) as descriptor:
-        return _read_open(descriptor)
+        return read_open(descriptor, into)
 
 
 def still_as_read(path: str, state: State) -> bool:
@@ -57,38 +60,47 @@ def still_as_read(path: str, state: State) -> bool:
     return same_size and found.st_mtime_ns == state.get("mtime")
 
 
-def _read_open(descriptor: int) -> State:
+def read_open(descriptor: int, into: bytearray | None = None) -> State:
     found = os.fstat(descriptor)
-    state: State = {"type": "directory"}
-    if not stat.S_ISDIR(found.st_mode):
-        content = digest_chunks(read_chunks(descriptor))
-        state = {"type": "file", "content": content, "size": found.st_size}
-        state["mtime"] = found.st_mtime_ns
-    state.update(mode=f"{stat.S_IMODE(found.st_mode):04o}", owner=found.st_uid, group=found.st_gid)
-    if xattrs := read_xattrs(descriptor):
-        state["xattrs"] = xattrs
+    if stat.S_ISDIR(found.st_mode):
+        return {"type": "directory", **read_attributes(descriptor)}
+    intended, chunks = _as_intended(descriptor)
+    total, size = sha256(), 0
+    for chunk in chunks:
+        total.update(chunk)
+        size += len(chunk)
+        if into is not None:
+            into += chunk
+    state: State = {"type": "file", "content": total.hexdigest(), "size": size}
+    state["mtime"] = intended.get("mtime", found.st_mtime_ns)
+    if intended:
+        state.update(
+            (n, intended[n]) for n in ("mode", "owner", "group", "xattrs") if n in intended
+        )
+    else:
+        state.update(read_attributes(descriptor))
+    if found.st_nlink > 1:
+        state.update(inode=found.st_ino, links=found.st_nlink)
     return state
 
 
-def read_xattrs(descriptor: int) -> dict[str, str]:
-    """Extended attributes in hexadecimal. ACLs, capabilities and SELinux labels are among them."""
-    try:
-        names = sorted(name for name in os.listxattr(descriptor) if name not in _KERNEL_XATTRS)
-    except OSError as error:
-        if error.errno != errno.ENOTSUP:
-            raise
-        return {}
-    return {name: os.getxattr(descriptor, name).hex() for name in names}
+def _as_intended(descriptor: int) -> tuple[State, Iterator[bytes]]:
+    """A file's bytes. If a write to it was cut short: that write's target, and its outcome."""
+    if unfinished := intents.unfinished(descriptor):
+        intent, others_start = unfinished
+        return intent.target, intent.outcome(descriptor, others_start)
+    os.lseek(descriptor, 0, os.SEEK_SET)
+    return {}, read_chunks(descriptor)
 
 
 def file_chunks(path: str) -> Iterator[bytes]:
     with opened(path) as descriptor:
-        yield from read_chunks(descriptor)
+        yield from _as_intended(descriptor)[1]
 
 
 def same_path(one: State, other: State) -> bool:
     """Times count only where both states give one: a spec never does, and an original does."""
-    ignored = ("secret",) if "mtime" in one and "mtime" in other else ("secret", "mtime")
+    ignored = _REMARKS if "mtime" in one and "mtime" in other else (*_REMARKS, "mtime")
     return all(one.get(name) == other.get(name) for name in {*one, *other} if name not in ignored)
 
 

@@ -5,7 +5,6 @@ from __future__ import annotations
 import errno
 import os
 import re
-import stat
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from typing import NamedTuple
@@ -13,8 +12,11 @@ from typing import NamedTuple
 from hostundo.undo import disk
 from hostundo.undo.contents import Contents, digest
 from hostundo.undo.errors import EXPECTED, HostundoError
+from hostundo.undo.files import in_place, intents
+from hostundo.undo.files.attributes import read_xattrs, set_attributes
 from hostundo.undo.files.folders import ancestors, make_parents, opened, parent_of
-from hostundo.undo.files.reading import read_xattrs, same_path
+from hostundo.undo.files.reading import same_path
+from hostundo.undo.files.references import References
 from hostundo.undo.programs import encode, find_program, run
 from hostundo.undo.resource import State, Step
 
@@ -27,7 +29,10 @@ class Write(NamedTuple):
 
 
 def write_paths(writes: Sequence[Write], contents: Contents) -> None:
+    """A file is replaced by a rename, unless that would cut off other references to it."""
     os.umask(0o022)
+    in_place.finish_writes()
+    references = References()
     in_order = sorted(writes, key=lambda write: write.path.split("/"))
     for write in reversed(in_order):
         with write.step.trying():
@@ -37,31 +42,40 @@ def write_paths(writes: Sequence[Write], contents: Contents) -> None:
         if _goes_on(write) and write.target["type"] != "absent":
             with write.step.trying():
                 make_parents(write.path)
-                if _prepare(write, contents):
+                if _prepare(write, contents, references):
                     staged.append(write)
     try:
         files = (write for write in staged if write.target["type"] == "file")
-        disk.sync(_temporary(write.path) for write in files)
+        disk.sync(temporary(write.path) for write in files)
         for write in staged:
             with write.step.trying(), parent_of(write.path) as parent:
-                source, name = map(os.path.basename, (_temporary(write.path), write.path))
+                source, name = map(os.path.basename, (temporary(write.path), write.path))
                 os.rename(source, name, src_dir_fd=parent, dst_dir_fd=parent)
+                intents.drop(write.path)
     finally:
         for write in in_order:
             with suppress(*EXPECTED):
-                _unlink(_temporary(write.path))
-    _label([w for w in in_order if w.found["type"] == "absent" and not w.step.undo])
-    in_place = {w.path for w in in_order if w.target["type"] in ("file", "directory")}
-    in_place -= {write.path for write in staged}
+                remove_temporary(write.path)
+    label(in_order)
+    if linked := [w for w in in_order if "inode" in w.target and _is_restored(w)]:
+        from hostundo.undo.files.rejoining import rejoin
+
+        rejoin(linked, references)
+    unmoved = {w.path for w in in_order if w.target["type"] in ("file", "directory")}
+    unmoved -= {write.path for write in staged}
     folders = {"/", *(folder for write in in_order for folder in ancestors(write.path))}
-    disk.sync([*in_place, *(folder for folder in folders if not os.path.islink(folder))])
+    disk.sync([*unmoved, *(folder for folder in folders if not os.path.islink(folder))])
+
+
+def _is_restored(write: Write) -> bool:
+    return write.step.undo and not write.step.leftovers
 
 
 def _goes_on(write: Write) -> bool:
     return not (write.step.leftovers or same_path(write.found, write.target))
 
 
-def _temporary(path: str) -> str:
+def temporary(path: str) -> str:
     """Always the same name, so that a later run finds it. Readers of drop-in folders skip it."""
     folder, name = os.path.split(path)
     return os.path.join(folder, f".hostundo-{digest(encode(name))[:16]}~")
@@ -69,6 +83,10 @@ def _temporary(path: str) -> str:
 
 def is_temporary(path: str) -> bool:
     return bool(re.fullmatch(r"\.hostundo-[0-9a-f]{16}~", os.path.basename(path)))
+
+
+def remove_temporary(path: str) -> None:
+    _unlink(temporary(path))
 
 
 def _unlink(path: str) -> None:
@@ -81,13 +99,14 @@ def _unlink(path: str) -> None:
 def _clear(write: Write) -> None:
     """Remove what a rename cannot replace, and what is to go."""
     with suppress(HostundoError):  # below a link, which is not where it would have been made
-        _unlink(_temporary(write.path))
+        remove_temporary(write.path)
     old, new = write.found["type"], write.target["type"]
     if old == new or old == "absent" or not _goes_on(write):
         return
     if old != "directory":
         if new in ("absent", "directory"):
             _unlink(write.path)
+            intents.drop(write.path)
         return
     try:
         with suppress(FileNotFoundError), parent_of(write.path) as parent:
@@ -99,11 +118,15 @@ def _clear(write: Write) -> None:
         write.step.leave("others have put things in it, so it stays")
 
 
-def _prepare(write: Write, contents: Contents) -> bool:
+def _prepare(write: Write, contents: Contents, references: References) -> bool:
     """Make it beside its place and return True, or finish it in place and return False."""
     path, found, target, _ = write
-    name = os.path.basename(_temporary(path))
-    same_content = found["type"] == "file" and found["content"] == target.get("content")
+    name = os.path.basename(temporary(path))
+    if found["type"] == target["type"] == "file" and _in_own_inode(write, contents, references):
+        return False
+    if target["type"] == "file":
+        stage_file(write, contents)
+        return True
     with parent_of(path) as parent:
         if target["type"] == "link":
             os.symlink(target["link"], name, dir_fd=parent)
@@ -111,36 +134,67 @@ def _prepare(write: Write, contents: Contents) -> bool:
             if "mtime" in target:
                 os.utime(name, ns=(target["mtime"],) * 2, dir_fd=parent, follow_symlinks=False)
             return True
-        if target["type"] == "directory" or same_content:
-            if not same_content:
-                with suppress(FileExistsError):
-                    os.mkdir(os.path.basename(path), 0o700, dir_fd=parent)
-            with opened(path) as descriptor:
+        with suppress(FileExistsError):
+            os.mkdir(os.path.basename(path), 0o700, dir_fd=parent)
+    with opened(path) as descriptor:
+        _set_attributes(descriptor, write)
+    return False
+
+
+def _in_own_inode(write: Write, contents: Contents, references: References) -> bool:
+    """Write a file in place if that is how it should be written, and return whether it was."""
+    path, found, target, step = write
+    same_content = found["content"] == target["content"] and not intents.is_pending(path)
+    if same_content and "inode" not in found:
+        stays = True
+    elif step.undo and _is_another_file(write):
+        stays = references.is_mount_point(path)
+    else:
+        stays = references.must_stay(path, found, target)
+    if not stays:
+        return False
+    try:
+        with (opened if same_content else in_place.held)(path) as descriptor:
+            now = os.fstat(descriptor)
+            if now.st_nlink > 1 and now.st_ino != found.get("inode"):
+                raise HostundoError("it was replaced after it was read", fix="try again")
+            if same_content:
                 _set_attributes(descriptor, write)
-            return False
-        flags = os.O_WRONLY | os.O_CREAT | os.O_EXCL
-        with open(os.open(name, flags, 0o600, dir_fd=parent), "wb") as file:
-            file.writelines(contents.chunks(target["content"]))
-            file.flush()
-            _set_attributes(file.fileno(), write)
+            else:
+                in_place.rewrite(path, descriptor, contents.chunks(target["content"]), target)
+    except in_place.InUseError as error:
+        # Undo can join a hard link again, but nothing can bring a bind mount to a new file.
+        if references.is_bound(path) or (step.undo and "inode" in target):
+            raise
+        step.notes.append(f"{error}, so its other hard links keep the old content")
+        return False
     return True
 
 
+def _is_another_file(write: Write) -> bool:
+    """Whether others have put a link to a file of theirs in its place."""
+    _, found, target, step = write
+    known = (step.entry.left or {}, step.entry.before or {})
+    holds_ours = any(state.get("content") == found["content"] for state in known)
+    return found.get("inode") not in (None, target.get("inode")) and not holds_ours
+
+
+def stage_file(write: Write, contents: Contents) -> None:
+    """Make the target under the path's temporary name."""
+    name, flags = os.path.basename(temporary(write.path)), os.O_WRONLY | os.O_CREAT | os.O_EXCL
+    with parent_of(write.path) as parent:
+        descriptor = os.open(name, flags, 0o600, dir_fd=parent)
+    with open(descriptor, "wb") as file:
+        file.writelines(contents.chunks(write.target["content"]))
+        file.flush()
+        _set_attributes(descriptor, write)
+
+
 def _set_attributes(descriptor: int, write: Write) -> None:
-    target = write.target
-    # Changing the owner drops capabilities and set-user-ID bits, so it goes first.
-    os.fchown(descriptor, target["owner"], target["group"])
-    if write.step.undo or write.found["type"] == target["type"] or "xattrs" in target:
-        wanted, present = target.get("xattrs", {}), read_xattrs(descriptor)
-        for name in present.keys() - wanted.keys() - {"security.selinux"}:
-            os.removexattr(descriptor, name)
-        for name, value in wanted.items():
-            if present.get(name) != value:
-                os.setxattr(descriptor, name, bytes.fromhex(value))
-    os.fchmod(descriptor, int(target["mode"], 8))
-    if "mtime" in target and stat.S_ISREG(os.fstat(descriptor).st_mode):
-        os.utime(descriptor, ns=(target["mtime"],) * 2)
-    if not write.step.undo:
+    _, found, target, step = write
+    is_new = not (step.undo or found["type"] == target["type"] or "xattrs" in target)
+    set_attributes(descriptor, target, inherit=is_new)
+    if not step.undo:
         _note_xattrs(descriptor, target)
 
 
@@ -149,8 +203,9 @@ def _note_xattrs(descriptor: int, target: State) -> None:
         target["xattrs"] = xattrs
 
 
-def _label(created: Iterable[Write]) -> None:
+def label(writes: Iterable[Write]) -> None:
     """Give new paths the SELinux label that the policy has for them."""
+    created = (w for w in writes if w.found["type"] == "absent" and not w.step.undo)
     made = [w for w in created if _goes_on(w)] if os.path.exists("/sys/fs/selinux/enforce") else []
     if made and find_program("restorecon"):
         run(["restorecon", "-0", "-f", "-"], stdin="".join(f"{write.path}\0" for write in made))

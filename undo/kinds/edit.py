@@ -6,19 +6,25 @@ back its exact bytes and time, or removes it, when the last part goes and nobody
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from functools import cached_property
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from functools import cached_property, partial
 from itertools import groupby
 
 from hostundo.undo import rescue
 from hostundo.undo.contents import digest
 from hostundo.undo.edits.json_text import MAKE_OBJECT, NotAnObjectError
-from hostundo.undo.edits.parts import JsonObject, Line, Part, clashing, split_id
+from hostundo.undo.edits.parts import JsonObject, JsonValue, Line, Part, clashing, split_id
 from hostundo.undo.edits.shared_file import SharedFile
+from hostundo.undo.edits.updating import Update
 from hostundo.undo.errors import EXPECTED, HostundoError
 from hostundo.undo.files.folders import follow_links
+from hostundo.undo.files.in_place import finish_writes
 from hostundo.undo.files.kind import CHANGE_OVER, FileKind
 from hostundo.undo.files.reading import file_chunks, same_path
+from hostundo.undo.files.references import References
+from hostundo.undo.files.rejoining import rejoin
 from hostundo.undo.files.writing import Write
 from hostundo.undo.host import Host
 from hostundo.undo.kind import Description
@@ -26,6 +32,9 @@ from hostundo.undo.programs import decode, encode
 from hostundo.undo.resource import Entry, Key, Report, State, Step
 
 _AN_OBJECT = digest(b"{}")
+_EDITED_TOO = "others have edited it too, and their edits stay"
+_OF_THE_OLD = ("mtime", "inode", "links")
+_EXACT = ("content", "size", *_OF_THE_OLD)
 _NEW_FILE: State = {"type": "file", "mode": "0644", "owner": 0, "group": 0}
 
 
@@ -35,6 +44,8 @@ class Edit(FileKind):
     def __init__(self, host: Host) -> None:
         super().__init__(host)
         self._files: dict[str, SharedFile] = {}  # as last read, by the path in their ids
+        self._reviewed: set[str] = set()
+        self._restored: dict[str, State] = {}  # whole files, until they are read back
         self._rescued: set[tuple[str, str]] = set()
 
     def identify(self, name: str) -> str:
@@ -58,6 +69,8 @@ class Edit(FileKind):
                 shared = files.get(path) or SharedFile.on_host(path, self.host.contents)
                 files[path] = self._files[path] = shared
                 states[name] = self._part_state(part, shared.text) if part else shared.state
+                # Others may have written to it again at once, and that is no failure of ours.
+                states[name] = self._restored.pop(name, states[name])
             except EXPECTED as error:
                 states[name] = error
         return states
@@ -91,11 +104,24 @@ class Edit(FileKind):
             elif shared.is_replaced or found["content"] not in written:
                 step.leave("")
             return recorded
+        if shared.state["type"] == "absent" and not self._is_removed_by_us(path):
+            was_there = part is None and recorded["type"] == "file"
+            step.leave("others have deleted it, and it stays deleted" if was_there else "")
+            return recorded
         ours = (None, _AN_OBJECT, recorded.get("content"), left.get("content"))
         replaced = isinstance(part, JsonObject) and found["content"] not in ours
         if replaced or ("obstacle" in found and recorded["content"]):
             step.leave("others have put a value in the place of an object, and it stays")
+        elif isinstance(part, JsonValue) and _is_lost(step) and not self.same(found, recorded):
+            if found["content"] is None:
+                step.leave("")
+            elif not isinstance(part, JsonObject):
+                step.leave(f"others have given {part.label} another value, and it stays")
         return recorded
+
+    def _is_removed_by_us(self, path: str) -> bool:
+        entry = self.host.ledger.entries.get(Key("edit", path)) or Entry()
+        return any(state and state["type"] == "absent" for state in (entry.left, entry.before))
 
     def rebase(self, recorded: State, found: State) -> State:
         return found
@@ -125,23 +151,27 @@ class Edit(FileKind):
 
     def without_parts(self, path: str, state: State) -> State:
         """A saved state of the file with our parts as they were before us, itself saved."""
-        entries = self.host.ledger.entries
-        steps = [
-            Step(key, entry, {}, undo=True, target=entry.original)
-            for key, entry in entries.items()
-            if key.kind == "edit" and self.file(key.id) == path and entry.original is not None
-        ]
-        shared = SharedFile.saved(path, state, self.host.contents)
-        bare = self._edited(shared, [step for step in steps if step.id != path])
-        for whole in (step for step in steps if step.id == path):
-            bare = self._whole(whole, shared, bare)
+        bare = self._without_parts(SharedFile.saved(path, state, self.host.contents), path)
         if "content" in bare:
             self.host.contents.save(bare["content"])
         return bare
 
+    def _without_parts(self, shared: SharedFile, path: str) -> State:
+        steps = [
+            Step(key, entry, {}, undo=True, target=entry.original)
+            for key, entry in self.host.ledger.entries.items()
+            if key.kind == "edit" and self.file(key.id) == path and entry.original is not None
+        ]
+        return self._target(path, steps, shared, True)
+
     def review(self, steps: Sequence[Step]) -> None:
         known = (*self.host.steps, *self.host.ledger.entries)
         clashes = clashing({key.id for key in known if key.kind == "edit"})
+        for path, group in self._by_file(steps).items():
+            if path not in self._reviewed:
+                self._reviewed.add(path)
+                self._review_whole(path, group)
+        self.refuse_second_names(steps)
         for step in steps:
             path, part = split_id(step.id)
             if part and step.wanted is not None:
@@ -150,6 +180,62 @@ class Edit(FileKind):
                 self.check_writable(step, self._files[path].path)
                 if part and step.target["content"]:
                     self.need(step, step.target.get("written") or step.target["content"])
+
+    def _by_file(self, steps: Sequence[Step]) -> dict[str, list[Step]]:
+        by_file: dict[str, list[Step]] = {}
+        for step in steps:
+            by_file.setdefault(self.file(step.id), []).append(step)
+        return by_file
+
+    def _review_whole(self, path: str, group: Sequence[Step]) -> None:
+        shared, parts = self._files[path], [step for step in group if step.id != path]
+        for whole in (step for step in group if step.id == path and not shared.is_replaced):
+            if whole.undo and whole.differs and shared.state["type"] == "file":
+                self._spare_others_file(whole, parts)
+            elif not whole.undo and whole.due:
+                self.check_hard_links(whole, shared.path, shared.state, shared.state)
+                if whole.entry.original is not None:
+                    self._start_afresh(whole, parts)
+
+    def _spare_others_file(self, whole: Step, parts: Sequence[Step]) -> None:
+        """Settled now, so that others' later writes to it do not make the plan stale."""
+        due = [step for step in parts if step.due and not step.left_alone]
+        trial = [replace(step, notes=[], leftovers=[]) for step in due]
+        edited = self._edited(self._files[whole.id], trial)
+        if any(step.leftovers or step.blockers for step in trial):
+            return
+        is_theirs = not due and _is_lost(whole) and edited["content"] != whole.target.get("content")
+        if is_theirs or not self._equivalent(whole.id, edited, whole.target):
+            whole.leave(_EDITED_TOO)
+            whole.differs = False
+
+    def _start_afresh(self, whole: Step, parts: Sequence[Step]) -> None:
+        """Where an apply puts our parts in a file that others have deleted or replaced, what
+        they left is the new original. Otherwise a later undo would bring back what they removed.
+        """
+        path, shared = whole.id, self._files[whole.id]
+        written = [step for step in parts if step.due and not step.undo and step.entry.original]
+        lost = [s for s in written if isinstance(_part(s), JsonValue) and _is_lost(s)]
+        if lost and all(step.found["content"] for step in lost):
+            bare = self._without_parts(shared, path)
+            if self._equivalent(path, bare, whole.entry.original or {}):
+                return  # only our own values have drifted
+        if _is_lost(whole) and not self._holds_ours(path):
+            recorded = self.host.steps.get(Key("path", path))
+            lost += [whole, *([recorded] if recorded and recorded.effect else [])]
+        for step in lost:
+            step.entry = replace(step.entry, original=step.found)
+
+    def _holds_ours(self, path: str) -> bool:
+        for key, entry in self.host.ledger.entries.items():
+            if key.kind == "edit" and entry.wants and entry.original:
+                file, part = split_id(key.id)
+                with suppress(HostundoError):
+                    if file == path and part:
+                        found = self._part_state(part, self._files[path].text)["content"]
+                        if found and found in _known(entry):
+                            return True
+        return False
 
     def _check_wanted(self, step: Step, part: Part, clashes: set[str]) -> None:
         whole = Key("path", self.file(step.id))
@@ -185,24 +271,40 @@ class Edit(FileKind):
         self._rescued.add(version)
         return place
 
-    def writes(self, steps: Sequence[Step]) -> Iterator[Write]:
-        by_file: dict[str, list[Step]] = {}
-        for step in steps:
-            by_file.setdefault(self.file(step.id), []).append(step)
-        for path, group in by_file.items():
+    def write_files(self, steps: Sequence[Step]) -> None:
+        finish_writes()
+        references = References()
+        for path, group in self._by_file(steps).items():
             if all(step.undo for step in group) and self._is_undone_whole(path):
                 for step in group:
                     step.leave("")
                 continue
-            parts = [step for step in group if step.id != path]
-            with (parts or group)[0].trying():
-                shared = SharedFile.on_host(path, self.host.contents)
-                if shared.is_replaced or shared.path != self._files[path].path:
-                    raise HostundoError("it was replaced after it was read", fix="try again")
-                target = self._edited(shared, parts)
-                for whole in (step for step in group if step.id == path):
-                    target = self._whole(whole, shared, target)
-                yield Write(shared.path, shared.state, target, (parts or group)[0])
+            blamed = next((step for step in group if step.id != path), group[0])
+            with blamed.trying():
+                target = partial(self._target_now, path, group)
+                Update(self._files[path], target, blamed, self.host.contents, references).run()
+            for whole in (step for step in group if step.id == path):
+                if not (whole.left_alone or blamed.leftovers):
+                    self._restored[path] = whole.target
+                    if "inode" in whole.target:
+                        rejoin([Write(path, whole.found, whole.target, whole)], references)
+
+    def _target_now(
+        self, path: str, group: Sequence[Step], shared: SharedFile, removable: bool
+    ) -> State:
+        was, now = self._files[path].state["type"], shared.state["type"]
+        if (was, now) == ("file", "absent"):  # since the plan was made
+            for step in (step for step in group if step.undo):
+                step.leave("")
+            group = [step for step in group if not step.undo]
+        return self._target(path, group, shared, removable)
+
+    def _target(
+        self, path: str, group: Sequence[Step], shared: SharedFile, removable: bool
+    ) -> State:
+        edited = self._edited(shared, [step for step in group if step.id != path])
+        whole = next((step for step in group if step.id == path), None)
+        return self._whole(whole, shared, edited, removable) if whole else edited
 
     def _edited(self, shared: SharedFile, steps: Sequence[Step]) -> State:
         text = shared.text
@@ -216,7 +318,7 @@ class Edit(FileKind):
             return shared.state
         data = shared.mark + encode(text)
         last = self._last_seen(self.file(steps[0].id), shared.state)
-        kept = {name: value for name, value in last.items() if name != "mtime"}
+        kept = {name: value for name, value in last.items() if name not in _OF_THE_OLD}
         file = {"type": "file", "content": self.host.contents.hold(data), "size": len(data)}
         return {**kept, **file}
 
@@ -243,16 +345,20 @@ class Edit(FileKind):
         states = (found, entry.left, entry.original)
         return next((state for state in states if state and state["type"] == "file"), _NEW_FILE)
 
-    def _whole(self, step: Step, shared: SharedFile, edited: State) -> State:
+    def _whole(self, step: Step, shared: SharedFile, edited: State, removable: bool) -> State:
         """The recorded file if, with our parts gone, that is what is left. Otherwise `edited`."""
         recorded = step.target
         if shared.state["type"] == "absent":
             return recorded
         if not self._equivalent(step.id, edited, recorded):
-            step.leave("others have edited it too, and their edits stay")
+            step.leave(_EDITED_TOO)
+            return edited
+        if recorded["type"] == "absent" and not removable:
+            step.leave("it is mounted, or another program is writing to it, so it stays")
             return edited
         if recorded["type"] == "file":
-            step.target = {**edited, **{k: recorded[k] for k in ("content", "size", "mtime")}}
+            exact = {name: recorded[name] for name in _EXACT if name in recorded}
+            step.target = {**edited, **exact}
         return step.target
 
     def _equivalent(self, path: str, *states: State) -> bool:
@@ -283,6 +389,16 @@ class Edit(FileKind):
 
     def owns(self, step: Step, difference: Report) -> bool:
         return False
+
+
+def _known(entry: Entry) -> list[str | None]:
+    """The contents that it can have if nobody else has touched it."""
+    return [state.get("content") for state in (entry.left, entry.before) if state is not None]
+
+
+def _is_lost(step: Step) -> bool:
+    """Whether others have removed or changed what we left."""
+    return step.found.get("content") not in _known(step.entry)
 
 
 def _part(step: Step) -> Part:

@@ -12,7 +12,7 @@ from hostundo.undo.errors import HostundoError
 from hostundo.undo.files.folders import ancestors, follow_links
 from hostundo.undo.files.kind import CHANGE_OVER, PACKAGE_SETTINGS, FileKind
 from hostundo.undo.files.reading import ABSENT, file_chunks, read_path, same_path, still_as_read
-from hostundo.undo.files.writing import Write, is_temporary
+from hostundo.undo.files.writing import Write, is_temporary, write_paths
 from hostundo.undo.host import Host
 from hostundo.undo.kind import Description
 from hostundo.undo.resource import Key, Stage, State, Step
@@ -94,6 +94,19 @@ class Path(FileKind):
             target["xattrs"] = xattrs
         return target
 
+    def restore(self, step: Step, recorded: State) -> State:
+        entry, found = step.entry, step.found
+        wiped = (entry.left or {}).get("size") and (found == ABSENT or found.get("size") == 0)
+        if wiped and entry.settled and not entry.wants and self._is_shared(step.id):
+            step.leave("others have deleted or emptied it, and it stays so")
+        return recorded
+
+    def _is_shared(self, path: str) -> bool:
+        """Whether a recording changed a file of which only some lines or keys are ours."""
+        from hostundo.undo.recording.rows import SHARED
+
+        return Key("edit", path) in self.host.ledger.entries or path in SHARED
+
     def rebase(self, recorded: State, found: State) -> State:
         return found
 
@@ -119,6 +132,7 @@ class Path(FileKind):
 
     def review(self, steps: Sequence[Step]) -> None:
         self._leave_packaged([step for step in steps if step.undo and step.differs])
+        self.refuse_second_names(steps)
         edits = (key for key in self.host.ledger.entries if key.kind == "edit")
         edited = {self.host.kind("edit").file(key.id) for key in edits}
         for step in steps:
@@ -130,6 +144,7 @@ class Path(FileKind):
             if not step.differs:
                 continue
             self.check_writable(step, step.id)
+            self.check_hard_links(step, step.id, step.found, step.target)
             if step.target.get("content") not in (None, step.found.get("content")):
                 self.need(step, step.target["content"])
 
@@ -194,7 +209,10 @@ class Path(FileKind):
                 message = f"{point} is a mount point, and nothing is deleted through one"
                 raise HostundoError(message, code="mounted", fix=f"umount {point}")
 
-    def writes(self, steps: Sequence[Step]) -> Iterator[Write]:
+    def write_files(self, steps: Sequence[Step]) -> None:
+        write_paths(list(self._writes(steps)), self.host.contents)
+
+    def _writes(self, steps: Sequence[Step]) -> Iterator[Write]:
         for step in steps:
             with step.trying():
                 if content := self._superseded.get(step):
