@@ -75,11 +75,11 @@ def free_space() -> None:
     _finish_writes()
 
 
-def _finish_writes(*, strict: bool = False) -> None:
+def _finish_writes() -> None:
     if os.path.exists(places.REWRITES):
         from hostundo.undo.files.in_place import finish_writes
 
-        finish_writes(strict=strict)
+        finish_writes()
 
 
 def keep_caches(host: Host) -> None:
@@ -137,7 +137,11 @@ def _log_leftover(reason: str) -> Report:
 def uninstall() -> list[Report]:
     """Call it holding the lock, when all that was restored is on the disk. Returns warnings."""
     guard.disarm()
-    _finish_writes(strict=True)
+    _finish_writes()
+    if os.path.isdir(places.REWRITES) and any(n[-1] != "~" for n in os.listdir(places.REWRITES)):
+        from hostundo.undo import rescue
+
+        rescue.move_folder(places.REWRITES)  # it has the only whole copy of a half-written file
     contents = Contents()
     for name in contents.stored():  # while the log is still there to explain them
         contents.discard(name)

@@ -103,10 +103,10 @@ def _append(descriptor: int, chunks: Iterable[bytes]) -> None:
         fcntl.fcntl(descriptor, fcntl.F_SETFL, flags)
 
 
-def finish_writes(*, strict: bool = False) -> None:
+def finish_writes() -> None:
     """Finish those that were cut short. Hold the lock. One that fails still reads as done."""
     for intent in intents.pending():
-        with suppress(*(() if strict else EXPECTED)):
+        with suppress(*EXPECTED):
             _finish(intent)
 
 
