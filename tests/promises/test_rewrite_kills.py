@@ -12,7 +12,7 @@ from tests.promises.job import (
     assert_back,
 )
 from tests.support.direct import Direct
-from tests.support.faults import WRITES, Traced, sample
+from tests.support.faults import KILL_POINTS, WRITES, Traced, sample
 from tests.support.stock import observe
 
 SPEC = f"\n    files:{SHARED_FILES}\n    edits:{SHARED_EDITS}\n"
@@ -33,7 +33,8 @@ def test_cut_short(bare, action, fault):
             assert applying.run()["outcome"] == "done"
 
     prepare()
-    calls = [call for call in victim.calls(WRITES) if any(word in call.shown for word in ABOUT)]
+    points = victim.calls(KILL_POINTS if "KILL" in fault else WRITES)
+    calls = [call for call in points if any(word in call.shown for word in ABOUT)]
     host.run(RESET)
     print(len(calls), "points")
     for turn, call in enumerate(sample(calls, 2, action + fault)):

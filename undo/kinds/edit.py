@@ -220,7 +220,8 @@ class Edit(FileKind):
             bare = self._without_parts(shared, path)
             if self._equivalent(path, bare, whole.entry.original or {}):
                 return  # only our own values have drifted
-        if _is_lost(whole) and not self._holds_ours(path):
+        as_before = whole.found.get("content") == (whole.entry.original or {}).get("content")
+        if _is_lost(whole) and not as_before and not self._holds_ours(path):
             recorded = self.host.steps.get(Key("path", path))
             lost += [whole, *([recorded] if recorded and recorded.effect else [])]
         for step in lost:
