@@ -54,6 +54,8 @@ def install(host: Host) -> None:
         if not is_current(host):
             disk.remove(places.CHECKPOINT)
             disk.replace(places.ENGINE, host.engine)
+            if witness := launcher.read_witness():  # it also names the engine that may be run
+                launcher.write_witness(witness)
         disk.sync([places.HOME])
 
 

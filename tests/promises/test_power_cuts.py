@@ -16,6 +16,7 @@ SPEC = f"""
     files:
       /etc/cut/replaced: &file {{content: "{NEW.encode("unicode_escape").decode()}"}}
       /etc/cut/made/new: *file
+      /etc/cut/linked: *file
     edits: {{/etc/fstab: {{lines: ["# ours"]}}, /etc/docker/daemon.json: {{json: {{debug: true}}}}}}
     units: {{containerd.service: {{enabled: false}}, docker.socket: {{masked: true}}}}
 """
@@ -25,6 +26,7 @@ SPEC = f"""
 def test_power_cuts(sandbox):
     vm = sandbox.vm(lived_in=True)
     vm.write("/etc/cut/replaced", OLD)
+    vm.run("cd /etc/cut; seq 30000 > linked; ln linked linked.too")  # so it is written in place
     request, payload = Direct(vm).request_for(SPEC)
     vm.write("/root/request", "".join(wire.request_lines(request, payload, ["pyroute2"])))
     vm.write("/root/apply", f"({wire.COMMAND}) < /root/request")

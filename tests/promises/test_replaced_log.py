@@ -59,6 +59,15 @@ def test_a_folder_that_is_replaced_or_deleted(bare, mishap, why):
     forget(bare)
 
 
+def test_over_ssh_with_the_guard(bare, cli):
+    apply_twice(bare)
+    bare.run(COPY_OVER)
+    assert "older copy" in cli(bare, "reset", "--yes", status=3).stdout
+    assert bare.run("cat /var/lib/hostundo-rescued/*/contents/*").stdout == "only original\n"
+    cli(bare, "reset", "--yes", "--forget")
+    bare.run(f"[ ! -e {HOME} ] && [ ! -e {LAUNCHER} ]")
+
+
 def test_the_latest_copy_mends_it(bare):
     apply_twice(bare)
     bare.run(f"{COPY_OVER}; hostundo reset --yes; [ $? = 3 ] && cp -a /root/latest/. {HOME}")
@@ -121,5 +130,5 @@ def test_a_content_that_nothing_explains_is_rescued(bare, sweep):
         mkdir -p {HOME}/contents; echo stray > {HOME}/contents/$(echo stray | sha256sum | cut -c-64)
     """)
     report = Direct(bare).apply(SECOND) if sweep == "apply" else Direct(bare).ask("reset")
-    assert report["outcome"] == "done"
+    assert [found["code"] for found in report["warnings"]] == ["unexplained-content"]
     assert bare.run("cat /var/lib/hostundo-rescued/*/contents/*").stdout == "stray\n"

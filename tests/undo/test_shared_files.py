@@ -88,7 +88,7 @@ while not os.path.exists("/root/stop"):
         with open(path, "ab") as file:
             file.write(line)
     number += 1
-    time.sleep(pause)
+    time.sleep(pause if number < 1_500_000 else 0.002)  # or it would outgrow what can be edited
 open("/root/count.new", "w").write(str(number))
 os.rename("/root/count.new", "/root/count")
 """
