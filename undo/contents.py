@@ -128,7 +128,7 @@ class Contents:
 
         kept = set(map(os.path.basename, glob(f"{places.RESCUED}/*/contents/*")))
         unexplained = set(self.stored()) - self._named_in(places.LOG)
-        return [_rescue(name) for name in sorted(unexplained) if name[:60] not in kept]
+        return [_rescue(name) for name in sorted(unexplained) if name not in kept]
 
     def _named_in(self, file: str) -> set[str]:
         if file not in self._names:
