@@ -74,6 +74,7 @@ class _Confirmation:
                 return report  # it never began, or had no need of the guard
             verdict["fate"] = "kept"  # hostundo has left, which it does only once confirmed
         if verdict["fate"] != "kept":
+            self._report = self._report or verdict.get("report", {})
             return self._undone(self._report or report, verdict)
         if not self._report:
             return report  # someone else has confirmed it, and its report has gone

@@ -147,9 +147,9 @@ def await_confirmation(report: Report) -> None:
     os.rename(f"{_REPORT}~", _REPORT)
 
 
-def waiting_report() -> Report:
-    """Nothing, unless the run has ended and can be confirmed."""
-    return {} if has_fired() else _parsed(disk.read(_REPORT) or b"")
+def kept_report() -> Report:
+    """Nothing, unless the run has ended and has passed the checks."""
+    return _parsed(disk.read(_REPORT) or b"")
 
 
 def keep() -> None:

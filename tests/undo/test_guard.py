@@ -97,7 +97,7 @@ def reset_cuts_the_open_connection(host, cli):
     host.run(f"nft 'table inet wall {{ {door}; }}'")
     Direct(host).apply(FILE + "firewall: {flush: true}")
     report = cli.json(host, "reset", "--yes", status=1)["hosts"][host.name]
-    assert report["outcome"] == "rolled-back"
+    assert (report["outcome"], report["error"]["code"]) == ("rolled-back", "locked-out")
     assert "What the reset undid is put back" in report["error"]["message"]
     assert logs_in(cli.sandbox, host, "hostundo check")
 

@@ -3,7 +3,9 @@
 import re
 
 import pytest
+import testinfra
 
+from hostundo.deploy.host_under_test import HostUnderTest
 from hostundo.undo import guard
 from tests.promises.job import HOLDS, SETUP, SPEC, assert_back
 from tests.support import node
@@ -251,3 +253,37 @@ def test_an_older_engine_is_replaced_since_the_guard_runs_it(bare):
     Direct(bare).ask("reset", token=TOKEN)
     bare.run("hostundo guard && hostundo check && grep -q one /etc/guarded")
     assert "put back" in bare.run("journalctl --sync; journalctl -t hostundo").stdout
+
+
+def test_deploys_and_the_pytest_plugin_guard_their_resets(sandbox, bare):
+    bare.write("/etc/ssh/sshd_config.d/root.conf", "PermitRootLogin no\n")  # not yet loaded
+    Direct(bare).apply("files: {/etc/ssh/sshd_config.d/root.conf: {absent: true}}")
+    deploy = ["pyinfra", bare.name, "hostundo.deploy.reset", "-y"]
+    done = sandbox.run(deploy, timeout=200)
+    assert done.returncode == 1
+    assert "PermitRootLogin" in done.stderr
+
+    config = str(sandbox.outside_ssh_config)
+    tested = HostUnderTest(testinfra.get_host(f"ssh://{bare.name}", ssh_config=config))
+    with pytest.raises(AssertionError, match="PermitRootLogin"):
+        tested.reset()
+    bare.run("hostundo check")
+    tested.data["hostundo_guard"] = False
+    tested.reset()
+    assert not exists(bare, "/var/lib/hostundo")
+
+
+def test_a_guarded_reset_works_on_a_full_disk_and_with_a_damaged_log(bare):
+    bare.run("mount -t tmpfs -o size=12m tmpfs /var/lib; head -c 6M /dev/urandom > /srv/large")
+    Direct(bare).ask("record", name="big", paths=["/opt"], command=["cp", "/srv/large", "/opt"])
+    Direct(bare).apply(FILE)
+    bare.run("cat /dev/zero > /var/lib/filler", check=False)
+    Direct(bare).ask("reset", token=TOKEN)
+    assert [leftover["id"] for leftover in take_back(bare)["leftovers"]] == ["/opt/large"]
+    assert bare.read("/etc/guarded") == "one"
+
+    bare.run("rm /var/lib/filler; sed -i '3s/a/b/' /var/lib/hostundo/log.jsonl")
+    report = Remote(bare).change({"action": "reset"})
+    assert (report["outcome"], report["guard"]) == ("leftovers", "confirmed")
+    assert not exists(bare, "/etc/guarded")
+    assert_no_guard(bare)

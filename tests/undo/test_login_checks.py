@@ -27,8 +27,9 @@ def refused(cli, host, *words):
 
 def test_a_typo_in_sshds_configuration_is_refused_by_any_route(sandbox, bare, cli):
     bare.write("/etc/ssh/sshd_config.d/more.conf", "Include /srv/sshd/*.conf\n")
-    before = observe(bare)
+    before, daemon = observe(bare), bare.read("/run/sshd.pid")
     error = refused(cli, bare, "apply", file(DROP_IN, "PermitRootLogn no"), "--yes")
+    assert bare.read("/run/sshd.pid") == daemon
     assert error["code"] == "bad-sshd-config"
     assert "line 1: Bad configuration option: PermitRootLogn" in error["message"]
     assert refused(cli, bare, "record", "--yes", "--", "sh", "-c", TYPO)["code"] == error["code"]
@@ -68,6 +69,7 @@ def test_an_older_fault_blocks_neither_other_work_nor_its_repair(bare, cli):
     direct = Direct(bare)
     direct.apply("name: a\n" + file("/etc/sudoers.d/ops", "guest ALL=(ALL) ALL"))
     direct.apply("name: b\n" + file("/etc/sudoers.d/worse", "worse ("), "rolled-back")
+    direct.apply("name: client\n" + file("/etc/ssh/ssh_config", "Compression yes"))
     direct.apply("name: c\n" + file("/etc/ssh/sshd_config.d/30.conf", "X11Forwarding no"))
     direct.apply("name: d\n" + file(DROP_IN, "X11Forwarding no"))
     cli(bare, "apply", "name: e\n" + file(later, "X11Forwarding no"), "--yes")
@@ -95,6 +97,14 @@ def test_a_valid_setting_that_would_shut_us_out_is_refused(sandbox, bare, cli, u
         bare.run("systemctl reset-failed ssh; systemctl restart ssh")
         assert not logs_in(sandbox, bare, user=user), setting
         bare.run(f"rm {DROP_IN}; systemctl restart ssh")
+
+
+def test_an_sshd_that_would_not_start_at_boot_is_refused(sandbox, bare, cli):
+    error = refused(cli, bare, "apply", "units: {ssh.service: {enabled: false}}", "--yes")
+    assert "does not start at boot" in error["message"]
+    refused(cli, bare, "record", "--yes", "--", "systemctl", "mask", "ssh")
+    bare.reboot()
+    assert logs_in(sandbox, bare)
 
 
 def test_hardening_that_lets_us_in_stays(sandbox, bare, cli):

@@ -51,7 +51,7 @@ def confirm(request: Request, host: Host) -> Report:
         if implied and not _is_own(request):
             raise guard.unconfirmed()
         # Too late, if a rollback began and was cut short. And no checker has seen a killed run.
-        if guard.has_fired() or (implied and not guard.waiting_report()):
+        if guard.has_fired() or (implied and not guard.kept_report()):
             return {**_UNCHANGED, "undone": _take_back(host)}
         guard.keep()
         return {"outcome": "done", "steps": [], **conclude(host)}
@@ -67,7 +67,7 @@ def _is_own(request: Request) -> bool:
 
 def conclude(host: Host) -> Report:
     """Do what a confirmed run has put off, and remove the guard. Hold the lock."""
-    action, report = guard.details().get("action", "apply"), guard.waiting_report()
+    action, report = guard.details().get("action", "apply"), guard.kept_report()
     host.ledger = Ledger.open()
     told: Report = {"rescued": [], "leftovers": []}
     if action not in REVERSIBLE:
@@ -84,8 +84,8 @@ def verdict(request: Request, host: Host) -> Report:
     """The `fate` of the run with this `token`, once it has ended.
 
     That is `waiting`, with its `report`; `kept`, with what came of concluding it; `undone` or
-    `half-undone`, perhaps with the report of that as `undone`; or `absent`. One that was cut
-    short is taken back first, and with `give_up` so is one that is waiting.
+    `half-undone`, perhaps with its `report` and that of the rollback as `undone`; or `absent`. One
+    that was cut short is taken back first, and with `give_up` so is one that is waiting.
     """
     token = request["token"]
     await_boot(host)
@@ -94,9 +94,10 @@ def verdict(request: Request, host: Host) -> Report:
         if guard.pending() == token:
             if guard.is_kept():
                 return {"outcome": "unchanged", "fate": "kept", **conclude(host)}
-            if (report := guard.waiting_report()) and not request.get("give_up"):
+            report = guard.kept_report()
+            if report and not (guard.has_fired() or request.get("give_up")):
                 return {"outcome": "unchanged", "fate": "waiting", "report": report}
-            told = {"fate": "undone", "undone": _take_back(host)}
+            told = {"fate": "undone", "report": report, "undone": _take_back(host)}
         return {"outcome": "unchanged", **(told or _fate(token))}
 
 
@@ -124,7 +125,7 @@ def _fate(token: str) -> Report:
         elif what == "end" and record["run"] == undo and record["outcome"] == "done":
             fate["fate"] = "undone"
         elif what == "verdict" and record["token"] == token:
-            return {**fate, "undone": record["report"]}
+            return {**fate, "report": record["report"], "undone": record["undone"]}
     return fate
 
 

@@ -134,8 +134,9 @@ def take_back(host: Host) -> Report:
     report = _with_logins(report, guard.details())
     if host.ledger.entries and "run" in report:  # for a controller that asks later
         with suppress(OSError):
+            ended = guard.kept_report() and {**guard.kept_report(), "steps": []}
             told = {"type": "verdict", "run": report["run"], "outcome": report["outcome"]}
-            host.ledger.log.append([{**told, "token": token, "report": report}])
+            host.ledger.log.append([{**told, "token": token, "report": ended, "undone": report}])
     return _stood_down(host, report)
 
 

@@ -21,11 +21,11 @@ class Verdict(NamedTuple):
 
 class Checker:
     program: ClassVar[str]
-    main_file: ClassVar[str]
+    roots: ClassVar[tuple[str, ...]]  # patterns for the files that it starts from
 
     def includes(self, path: str, text: str) -> Iterable[str]:
         """Patterns for the files that this one draws in."""
-        raise NotImplementedError
+        return ()
 
     def judge(self, caller: State) -> Verdict:
         raise NotImplementedError
@@ -35,7 +35,7 @@ class Checker:
 
     def sources(self) -> tuple[list[str], dict[str, str]]:
         """The patterns for all of the configuration, and the text of each file that they match."""
-        patterns = [self.main_file]
+        patterns = list(self.roots)
         texts: dict[str, str] = {}
         for pattern in patterns:  # it grows as includes are found
             for path in sorted(set(glob(pattern)).difference(texts)):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from contextlib import suppress
 from fnmatch import fnmatchcase
 from zlib import crc32
@@ -13,12 +13,13 @@ from hostundo.undo.errors import EXPECTED, HostundoError
 from hostundo.undo.login import sshd
 from hostundo.undo.login.caller import home
 from hostundo.undo.login.checker import Checker, Verdict
+from hostundo.undo.login.start_up import StartUp
 from hostundo.undo.login.sudoers import Sudoers
 from hostundo.undo.programs import encode, find_program
 from hostundo.undo.resource import State
 
 _SSHD = sshd.Sshd()
-_CHECKERS = (_SSHD, Sudoers())
+_CHECKERS = (_SSHD, Sudoers(), StartUp())
 _FIX = "put that right; if it is meant, add --no-guard"
 
 
@@ -44,7 +45,7 @@ def note(caller: State, files: Sequence[str] | None = None) -> State:
             "lines": lines,
             **verdict._asdict(),
         }
-    return {"caller": caller, "checked": noted}
+    return {"caller": caller, "checked": noted, "loaded": sshd.last_load()}
 
 
 def require_sound(before: State) -> None:
@@ -58,14 +59,21 @@ def require_sound(before: State) -> None:
 def revive_sshd(before: State) -> None:
     """After a run is taken back: sshd may have loaded its files, by a way that we did not see."""
     with suppress(*EXPECTED):
-        if _is_touched(_SSHD, before) and not any(_SSHD.judge(before["caller"])):
+        as_it_was = before["loaded"] and before["loaded"] == sshd.last_load()
+        if not as_it_was and _is_touched(_SSHD, before) and not any(_SSHD.judge(before["caller"])):
             sshd.load_configuration()
 
 
 def _reaches(files: Sequence[str], patterns: list[str], sources: list[str]) -> bool:
     sources += map(os.path.realpath, list(sources))
     above = {path[:end] for path in sources for end, sign in enumerate(f"{path}/") if sign == "/"}
+    patterns = [*patterns, *(f"{folder}/*" for folder in _folders(patterns, sources))]
     return any(file in above or any(fnmatchcase(file, p) for p in patterns) for file in files)
+
+
+def _folders(patterns: list[str], files: Container[str]) -> list[str]:
+    """Where more files would be part of the configuration."""
+    return [os.path.dirname(pattern) for pattern in patterns if pattern not in files]
 
 
 def _stamps(patterns: list[str], texts: dict[str, str]) -> dict[str, list[int]]:
@@ -73,9 +81,8 @@ def _stamps(patterns: list[str], texts: dict[str, str]) -> dict[str, list[int]]:
 
     A folder's ctime tells of a file that has come and gone again.
     """
-    folders = {os.path.dirname(pattern): "" for pattern in patterns if pattern not in texts}
     stamps = {}
-    for path, text in {**folders, **texts}.items():
+    for path, text in {**dict.fromkeys(_folders(patterns, texts), ""), **texts}.items():
         stamps[path] = [_hashed(text)]
         with suppress(OSError):
             stamps[path].append(os.stat(path).st_ctime_ns)

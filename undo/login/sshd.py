@@ -20,11 +20,9 @@ _NOT_RUNNING = "Missing privilege separation directory"
 
 class Sshd(Checker):
     program = "sshd"
-    main_file = f"{FOLDER}/sshd_config"
+    roots = (f"{FOLDER}/sshd_config", f"{FOLDER}/ssh_host_*_key")
 
     def includes(self, path: str, text: str) -> Iterator[str]:
-        if path == self.main_file:
-            yield f"{FOLDER}/ssh_host_*_key"
         for names in re.findall(r"(?mi)^[ \t]*(?:Include|HostKey)[ \t=]+(.*)", text):
             for quoted, bare in re.findall(r'"([^"]+)"|(\S+)', names.partition(" #")[0]):
                 yield os.path.join(FOLDER, quoted or bare)
@@ -49,6 +47,14 @@ class Sshd(Checker):
             f"so sshd would not start again:\n{faults}",
             code="bad-sshd-config",
         )
+
+
+def last_load() -> int | None:
+    """When sshd last read its files, if that can be told: it writes its pid file each time."""
+    try:
+        return os.stat("/run/sshd.pid").st_ctime_ns
+    except FileNotFoundError:
+        return None
 
 
 def load_configuration() -> None:

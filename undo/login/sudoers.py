@@ -15,7 +15,7 @@ from hostundo.undo.resource import State
 
 class Sudoers(Checker):
     program = "visudo"
-    main_file = "/etc/sudoers"
+    roots = ("/etc/sudoers",)
 
     def includes(self, path: str, text: str) -> Iterator[str]:
         for folder, name in re.findall(r"(?m)^[ \t]*[@#]include(dir)?[ \t]+(.*\S)", text):
@@ -24,7 +24,7 @@ class Sudoers(Checker):
 
     def judge(self, caller: State) -> Verdict:
         # Without -f, visudo also insists on mode 0440, although sudo reads a file of mode 0644.
-        only_syntax = [] if any(map(_is_unsafe, self.sources()[1])) else ["-f", self.main_file]
+        only_syntax = [] if any(map(_is_unsafe, self.sources()[1])) else ["-f", *self.roots]
         status, output, errors = run([self.program, "-c", *only_syntax], check=False)
         # It quotes the bad line above a caret, and that line may be a secret.
         said = re.sub(r"(?m)^.*\n[ \t]*\^~*$", "", errors + output).splitlines()
