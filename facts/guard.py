@@ -145,7 +145,9 @@ class _Confirmation:
     def _why_undone(self, report: Report, verdict: Report) -> HostundoError:
         action = "recording" if self._action == "record" else self._action
         if _code(report) == "recording-closed":
-            message = "the host has taken the recording back, and what came after is not recorded"
+            message = (
+                "the host has taken the recording back; an operation under way may have gone on"
+            )
             return HostundoError(message, code="recording-closed", fix=report["error"]["fix"])
         if self._refusal and (self._report or self._closing):
             return HostundoError(

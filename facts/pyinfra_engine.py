@@ -127,10 +127,10 @@ class PyinfraEngine(Engine):
         feed = _Input(lambda running: lines())
         return self._persevere(lambda: self._run(command, feed), feed)
 
-    def run_aside(self, command: str) -> None:
+    def run_aside(self, command: str) -> str:
         """While the connection may be busy with another command, which no failure may disturb."""
         with _translated():
-            self._run(command, _Input(lambda running: iter(())))
+            return self._run(command, _Input(lambda running: iter(()))).stdout
 
     def exchange(self, lines: RequestLines) -> tuple[str, str]:
         connector = self._ssh

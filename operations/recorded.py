@@ -88,6 +88,15 @@ class _Closer(BaseStateCallback):
     """pyinfra runs nothing more on a host that has failed, so its recording is closed from here."""
 
     @staticmethod
+    def operation_host_start(state: State, host: Host, op_hash: str) -> None:
+        """Once the guard has taken a block back, the rest of it would run unrecorded."""
+        heartbeat = (recording := open_on(host)) and recording.heartbeat
+        if heartbeat and op_hash in state.ops[host] and heartbeat.has_lapsed():
+            logger.error(f"{host.print_prefix}Not run: the guard has lost touch with this deploy")
+            failing = [FunctionCommand(lambda state, host: False, (), {})]
+            state.get_op_data_for_host(host, op_hash).command_generator = lambda: iter(failing)
+
+    @staticmethod
     def operation_host_error(
         state: State, host: Host, op_hash: str, retry_count: int = 0, max_retries: int = 0
     ) -> None:

@@ -22,6 +22,7 @@ from hostundo.undo.resource import Report, State
 WINDOW = 40  # seconds from the end of the run, which leaves time to roll back within a minute
 BEAT = 10  # seconds between a controller's signs of life, while its recording is open
 CONFIRMED = "hostundo-confirmed"
+WAITING = "hostundo-waiting"
 UNIT = "hostundo-guard.service"
 
 _MARKER = f"{places.HOME}/guard"
@@ -226,7 +227,8 @@ PATH={programs.PATH}
 
 
 def beat_script(token: str) -> str:
-    return f"{_holds(token)} && : >{_ALIVE}"
+    """A shell command. It prints WAITING unless the guard has fired, or has been removed."""
+    return f"{_holds(token)} && : >{_ALIVE} && echo {WAITING}"
 
 
 def _holds(token: str) -> str:

@@ -5,10 +5,9 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-import gevent
 from pyinfra.api import Host
 
-from hostundo.facts.heartbeat import keep_alive
+from hostundo.facts.heartbeat import Heartbeat
 from hostundo.facts.payload import Payload
 from hostundo.facts.pyinfra_engine import PyinfraEngine
 from hostundo.facts.rollout import rollout_id
@@ -25,7 +24,7 @@ class OpenRecording:
     arguments: Mapping[str, Any]  # `_sudo` and its like
     token: str = ""
     earlier: list[Report] = field(default_factory=list)  # from each pause
-    _heartbeat: gevent.Greenlet | None = None
+    heartbeat: Heartbeat | None = None  # while it is guarded
 
     def open(self) -> Report:
         self.token = secrets.token_hex(16)
@@ -34,13 +33,13 @@ class OpenRecording:
             self.host.connector_data[_KEY] = self
         if report.get("guard") == "open":
             engine = PyinfraEngine(self.host, arguments=self.arguments)
-            self._heartbeat = gevent.spawn(keep_alive, engine, self.token)
+            self.heartbeat = Heartbeat(engine, self.token)
         return report
 
     def close(self) -> Report:
         del self.host.connector_data[_KEY]
-        if self._heartbeat is not None:
-            self._heartbeat.kill()
+        if self.heartbeat:
+            self.heartbeat.stop()
         return self._send(close=self.token)
 
     def _send(self, **fields: Any) -> Report:

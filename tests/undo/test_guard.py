@@ -111,11 +111,12 @@ def controller_dies_after_confirming_a_reset(host, cli):
     assert_same(before, observe(host))
 
 
-def recorded_block(host, cli, operations):
+def recorded_block(host, cli, operations, then="true"):
     deploy = cli.folder / f"{host.name}.py"
     deploy.write_text(
         "from pyinfra.operations import server\nfrom hostundo.operations import recorded\n"
         f"with recorded('block'):\n    server.shell(commands={operations!r})\n"
+        f"    server.shell(commands={then!r})\n"
     )
     return ["pyinfra", host.name, str(deploy), "-y", "--ssh-user=admin", "--sudo"]
 
@@ -133,6 +134,17 @@ def recorded_block_breaks_sudo(host, cli):
     assert done.returncode == 1
     assert "a fresh login failed" in done.stderr, done.stderr
     assert logs_in(cli.sandbox, host, "sudo -n true", user="admin")
+
+
+def recorded_block_cuts_the_open_connection(host, cli):
+    door = "chain door { type filter hook input priority 0; tcp dport 22 drop; }"
+    command = recorded_block(
+        host, cli, [f"nft 'table inet wall {{ {door}; }}'", "true"], "touch /x"
+    )
+    done = cli.sandbox.run(command, timeout=300)
+    assert done.returncode == 1
+    assert "taken the recording back" in done.stderr, done.stderr
+    assert logs_in(cli.sandbox, host, "! ls /x && ! ls /var/lib/hostundo")
 
 
 def controller_dies_in_a_recorded_block(host, cli):
@@ -162,6 +174,7 @@ def test_an_unconfirmed_run_is_rolled_back_and_no_other(sandbox, cli):
         controller_dies_after_confirming_a_reset,
         recorded_block_outlasts_the_timer,
         recorded_block_breaks_sudo,
+        recorded_block_cuts_the_open_connection,
         controller_dies_in_a_recorded_block,
     ]
     play(sandbox, cli, scenes)
