@@ -119,8 +119,12 @@ class Kind:
         """What an apply that wants this kind must know of the host as a whole."""
         return ()
 
-    def prepare_reset(self, wants: Wants) -> None:
-        """Enter in the ledger what else goes back, when only `wants` is to be left."""
+    def prepare_undo(self, action: str, wants: Wants) -> None:
+        """Register extra resources for a reset or rollback to restore. Only `wants` will stay."""
+
+    def is_credential(self, file: str) -> bool:
+        """Whether this file of another kind's must never be copied to the rescue folder."""
+        return False
 
     def remains(self) -> bool:
         """Whether a reset cannot take this down, so that all that came with it stays too."""
@@ -128,6 +132,14 @@ class Kind:
 
     def save(self, step: Step) -> None:
         """Put in the store whatever writing `step.found` back would need. It may amend that."""
+
+    def changed_by_others(self, step: Step) -> bool:
+        """Whether this step is about to replace a state that we neither wrote nor recorded."""
+        entry = step.entry
+        if entry.original is None or not (step.differs or step.effect):
+            return False
+        ours = (entry.left, entry.before, entry.original)
+        return not any(state is not None and self.same(step.found, state) for state in ours)
 
     def rescue(self, step: Step) -> str | None:
         """Keep what someone else made of our resource, and return where it is."""

@@ -56,6 +56,10 @@ class Plan:
         """Whether there is anything to write, to the host or only to the log."""
         return any(s.due or s.undo or s.wants != s.entry.wants for s in self.steps.values())
 
+    @property
+    def vetoed(self) -> bool:
+        return any(step.vetoed for step in self.steps.values())
+
     def read_again(self) -> dict[Step, State]:
         """How everything that is not being undone stands just now."""
         states = {}
@@ -263,11 +267,11 @@ class Plan:
             step.blockers = [found for found in step.blockers if found["until"] not in coming]
 
 
-def plan_undo(host: Host, wants: Wants, make: Callable[[Wants], Plan]) -> Plan:
+def plan_undo(host: Host, action: str, wants: Wants, make: Callable[[Wants], Plan]) -> Plan:
     """The plan that `make` gives for leaving only `wants`, with what else the kinds take back."""
     kinds = host.logged_kinds()
     for kind in kinds:
-        kind.prepare_reset(wants)
+        kind.prepare_undo(action, wants)
     plan = make(without(wants, ()))
     if any(kind.remains() for kind in kinds):  # so what they entered in the ledger stays too
         host.ledger = Ledger.open()

@@ -12,6 +12,8 @@ from hostundo.undo.plan import DERIVED, Plan
 from hostundo.undo.resource import Report, Step
 from hostundo.undo.run import Run
 
+_LOST = "it has changed since it was applied, and someone else's version is lost"
+
 
 def plan_report(plan: Plan) -> Report:
     steps = plan.steps.values()
@@ -79,9 +81,12 @@ def _is_derived(step: Step) -> bool:
 
 
 def _describe(plan: Plan, step: Step) -> Report | None:
-    description = None if step.left_alone else plan.host.kind(step.key.kind).describe(step)
+    kind = plan.host.kind(step.key.kind)
+    description = None if step.left_alone else kind.describe(step)
     if description is None:
         return None
+    if plan.host.request.get("no_rescue") and step.undo and kind.changed_by_others(step):
+        description.destructive = f"{description.destructive}\n{_LOST}".strip()
     if _is_derived(step):
         description.diff, description.fields = [], []
     return {

@@ -87,5 +87,15 @@ def move_folder(path: str) -> str:
     return secure(place)
 
 
+def discard(place: str) -> None:
+    """Delete what this request has rescued, and the folders that held nothing else."""
+    from shutil import rmtree
+
+    (rmtree if _is_folder(place) else os.unlink)(place)
+    while place != places.RESCUED:
+        disk.remove_if_empty(place := os.path.dirname(place))
+    start_afresh()
+
+
 def keep_bytes(name: str, data: bytes) -> str:
     return keep_chunks(name, [data])

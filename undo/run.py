@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import Any
 
+from hostundo.undo import rescue
 from hostundo.undo.errors import HostundoError, explain
 from hostundo.undo.kind import Kind
 from hostundo.undo.ledger import begin_record, entry_record
@@ -45,6 +46,8 @@ class Run:
             if earlier:
                 self._record(self.plan.refresh(stage, earlier))
         self._read_back()
+        if self.host.request.get("no_rescue"):
+            self._discard_rescued()
 
     def finish(self, kept: dict[Key, Entry] | None = None) -> None:
         """Log how each resource was left. `kept` gives entries to go back to, for a rollback."""
@@ -97,13 +100,23 @@ class Run:
         self._promise()
 
     def _protect(self, kind: Kind, step: Step) -> None:
-        entry = step.entry
-        if entry.original is not None and (step.differs or step.effect):
-            ours = (entry.left, entry.before, entry.original)
-            if not any(state is not None and kind.same(step.found, state) for state in ours):
+        if kind.changed_by_others(step):
+            file = kind.file(step.id)
+            if file and any(other.is_credential(file) for other in self.host.logged_kinds()):
+                step.notes.append("it is a credential of the node's, so no copy of it is kept")
+            else:
                 step.rescued += filter(None, [kind.rescue(step)])
         if self._saves(step):
             kind.save(step)
+
+    def _discard_rescued(self) -> None:
+        """For `no_rescue`. Kinds rescue all the same, since that may be what clears the way."""
+        for step in (step for step in self.plan.steps.values() if step.rescued):
+            with step.trying():
+                while step.rescued:
+                    rescue.discard(step.rescued[-1])
+                    step.rescued.pop()
+                self.host.tell("deleted", step.key, what="someone else's version", foreign=True)
 
     def _saves(self, step: Step) -> bool:
         return not step.undo or step.entry.original is None  # a new boot has a new original

@@ -1,7 +1,7 @@
 """Makes a request to the engine a pyinfra operation, with true changed and unchanged results."""
 
 import sys
-from collections.abc import Callable, Generator, Mapping
+from collections.abc import Callable, Generator, Iterable, Mapping
 from contextvars import ContextVar
 from functools import wraps
 from inspect import signature
@@ -23,8 +23,8 @@ from hostundo.operations.base.recording import unrecorded
 from hostundo.operations.base.section import expand
 from hostundo.operations.base.values import Name
 from hostundo.undo.errors import EXPECTED
-from hostundo.undo.output.report import report_lines
-from hostundo.undo.output.terminal import printable
+from hostundo.undo.output.report import deploy_lines, report_lines
+from hostundo.undo.output.terminal import Line, printable
 from hostundo.undo.requests import Request
 from hostundo.undo.resource import Report
 
@@ -136,24 +136,20 @@ def _commands(host: Host, report: Report) -> Commands:
         host.noop(printable(f"it is planned when its turn comes; just now {problem['message']}"))
         yield FunctionCommand(_changed, (), {})
     else:
-        _log(host, logger.error, report)
+        shown = report if host.state.config.DIFF else {**report, "steps": []}
+        _log(host, logger.error, report_lines(shown))
         yield FunctionCommand(_failed, (), {})  # raising here would stop every host
 
 
 def _tell_of_success(host: Host, report: Report) -> None:
-    if host.state.config.DIFF and report.get("steps"):
-        _log(host, logger.info, report)
-    elif any(report.get(name) for name in ("warnings", "notes", "rescued", "differences")):
-        _log(host, logger.info, report, without_ending=True)
+    whole = host.state.config.DIFF and report.get("steps")
+    _log(host, logger.info, report_lines(report) if whole else deploy_lines(report))
 
 
-def _log(
-    host: Host, write: Callable[[str], None], report: Report, *, without_ending: bool = False
-) -> None:
-    shown = report if host.state.config.DIFF else {**report, "steps": []}
-    lines = [text for _, text in report_lines(shown) if text]
-    for text in lines[:-1] if without_ending else lines:
-        write(f"{host.print_prefix}{printable(text)}")
+def _log(host: Host, write: Callable[[str], None], lines: Iterable[Line]) -> None:
+    for _, text in lines:
+        if text:
+            write(f"{host.print_prefix}{printable(text)}")
 
 
 def _changed(state: State, host: Host) -> bool:

@@ -190,3 +190,11 @@ ours.hooks(hooks=[{"on": "host.reset.before", "run": "/usr/bin/true"}])
         grep registry /etc/hosts; mkdir /var/lib/kubelet; hostundo reset --yes
     """)
     assert_same(original, observe(bare))
+
+
+def test_a_wipe_names_what_it_deletes_before_and_after(pyinfra, cli, bare):
+    cli(bare, "apply", "name: node\nnode: {state_paths: [/var/lib/thing]}", "--yes")
+    bare.write("/var/lib/thing/state", "x")
+    assert "/var/lib/thing" in pyinfra([bare], "hostundo.deploy.reset", "--dry")
+    told = pyinfra([bare], "hostundo.deploy.reset", "-y")
+    assert "Deleted with the node: /var/lib/thing" in told

@@ -6,7 +6,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).parents[2]
 FOLDERS = ("deploy", "facts", "inventories", "operations", "undo")
-CODE_ARGUMENT = {"block": 1, "warn": 1, "Finding": 2}
+CODE_ARGUMENT = {"block": 1, "veto": 1, "warn": 1, "Finding": 2}
 
 
 def code_expressions(node):

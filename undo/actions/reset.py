@@ -30,7 +30,7 @@ def reset(request: Request, host: Host) -> Report:
         if request.get("name") or request.get("token"):
             guard.require_settled()
         plan, report = _look(request, host)
-        if report["outcome"] == "unchanged":
+        if report["outcome"] != "planned":
             return report
         if host.ledger.last_run or host.ledger.entries or host.ledger.log.damage:
             idle = not (plan.due or hooks.listed(host.ledger.wants))
@@ -46,6 +46,8 @@ def _look(request: Request, host: Host) -> tuple[Plan, Report]:
     plan = _plan(host, name)
     ledger = host.ledger
     report = {**plan_report(plan), "name": name}
+    if plan.vetoed and not request.get("forget"):
+        return plan, {**report, "outcome": "blocked", "steps": []}
     report["warnings"] += report.pop("blockers")  # they become leftovers, and stop nothing else
     report["warnings"] += [
         {"kind": "log", "id": places.LOG, "code": "damaged-log", "message": damage, "fix": ""}
@@ -64,7 +66,7 @@ def _plan(host: Host, name: str | None) -> Plan:
     ledger = host.ledger = Ledger.open()
     wants = without(ledger.wants, [name]) if name else {}
     scope = [key for key, by_name in ledger.wants.items() if name in by_name]
-    return plan_undo(host, wants, lambda left: Plan(host, "reset", left, scope))
+    return plan_undo(host, "reset", wants, lambda left: Plan(host, "reset", left, scope))
 
 
 def _with_hooks(request: Request, planned: list[Report], run: Run) -> Report:

@@ -33,7 +33,7 @@ def rollback(request: Request, host: Host) -> Report:
         plan, report = _look(request, host)
         if guard.pending():  # this leads back to what a login has confirmed, so needs no guard
             return {**report, **take_back(host), "steps": report["steps"]}
-        if plan is None:
+        if plan is None or report["outcome"] == "blocked":
             return report
         trail = host.ledger.trail
         assert trail
@@ -48,6 +48,8 @@ def _look(request: Request, host: Host) -> tuple[Plan | None, Report]:
         return None, {"outcome": "unchanged", "steps": []}
     plan = plan_rollback(host, found[1], of_undo=found[0]["action"] not in REVERSIBLE)
     report = {**plan_report(plan), "outcome": "planned", "of": found[0]}
+    if plan.vetoed and not guard.pending():
+        return plan, {**report, "outcome": "blocked", "steps": []}
     require_approved(report["fingerprints"], request.get("approved"))
     return plan, report
 
@@ -70,7 +72,7 @@ def plan_rollback(host: Host, trail: Trail, *, of_undo: bool = False) -> Plan:
     wants = without({**host.ledger.wants, **earlier}, ())
     if of_undo:
         return _plan(host, trail, wants)
-    return plan_undo(host, wants, lambda left: _plan(host, trail, left))
+    return plan_undo(host, "rollback", wants, lambda left: _plan(host, trail, left))
 
 
 def _plan(host: Host, trail: Trail, wants: Wants) -> Plan:

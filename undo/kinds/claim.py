@@ -104,11 +104,11 @@ class Claims(Kind):
 
         return CHECKS
 
-    def prepare_reset(self, wants: Wants) -> None:
+    def prepare_undo(self, action: str, wants: Wants) -> None:
         from hostundo.undo.node import settings
 
         going = [claim for claim in logged(self.host) if claim.step.key not in wants]
-        if going and (self.host.request["action"] == "reset" or self._has_made_a_mess(going)):
+        if going and (action == "reset" or self._has_made_a_mess(going)):
             self._going = {claim.step.key for claim in going}
             settings.hand_back(self.host, going, wants)
 
@@ -122,6 +122,12 @@ class Claims(Kind):
         if any(claim.record.get("had_pods", True) for claim in of_sort(claims, "slice")):
             return False
         return Cleanup(self.host, claims).finds_anything()
+
+    def is_credential(self, file: str) -> bool:
+        from hostundo.undo.node.products import Products
+
+        claims = of_sort(logged(self.host), *PATHS)
+        return any(Products(claim.record["root"], [claim]).is_secret(file) for claim in claims)
 
     def remains(self) -> bool:
         return bool(self.cleanup and (self.cleanup.blocked or self.cleanup.unfinished))

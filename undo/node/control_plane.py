@@ -27,7 +27,7 @@ def review(tree: Tree) -> None:
         tree.claim.step.veto(
             f"this is a control plane, and the cluster may not outlive {first_few(signs, 4)}",
             "control-plane",
-            "back up etcd and the keys, or move them to another node; then add --control-plane",
+            "back up etcd and the keys; then give --control-plane to reset or cleanup",
         )
 
 
