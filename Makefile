@@ -35,6 +35,7 @@ test-sweep: $(INSTALLED)
 
 docs: $(INSTALLED)
 	$(BIN)/python docs/write_spec_reference.py > docs/spec.md
+	$(BIN)/python docs/write_products.py > undo/node/products.txt
 
 bench: $(INSTALLED)
 	$(BIN)/pip install --quiet --requirement benchmarks/requirements.txt

@@ -8,6 +8,7 @@ from hostundo.undo import guard, hooks, install, places, systemd
 from hostundo.undo.actions import guarded
 from hostundo.undo.actions.boot import await_boot
 from hostundo.undo.errors import HostundoError
+from hostundo.undo.files.in_place import finish_writes
 from hostundo.undo.host import Host
 from hostundo.undo.kinds.claim import claims_of
 from hostundo.undo.ledger import Ledger
@@ -31,6 +32,7 @@ def cleanup(request: Request, host: Host) -> Report:
     await_boot(host)
     with locked():
         guard.require_settled()
+        finish_writes()  # or a file that a killed cleanup was restoring would pass for restored
         plan, work, report = _look(request, host)
         if report["outcome"] != "planned":
             return report

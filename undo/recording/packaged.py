@@ -5,20 +5,15 @@ from __future__ import annotations
 import re
 from collections.abc import Callable
 
-from hostundo.undo import disk, packages
-from hostundo.undo.programs import decode
+from hostundo.undo import packages
 from hostundo.undo.snapshot import Difference
+from hostundo.undo.snapshot.accounts import read_accounts
 from hostundo.undo.snapshot.allowlist import Patterns
 from hostundo.undo.snapshot.explain import ACCOUNTS, BOOKKEEPING, Install, explain
 
-_ACCOUNT_FILES = {"users": "/etc/passwd", "groups": "/etc/group"}
-
 
 def accounts() -> dict[str, list[str]]:
-    return {
-        what: re.findall(r"(?m)^([^:#\s]+):", decode(disk.read(path) or b""))
-        for what, path in _ACCOUNT_FILES.items()
-    }
+    return {f"{sort}s": list(names) for sort, names in read_accounts().items()}
 
 
 class Packaged:
@@ -27,7 +22,7 @@ class Packaged:
     def __init__(self, differences: list[Difference], earlier: dict[str, list[str]]) -> None:
         changed = [d for d in differences if d["kind"] == "package" and "unknown" not in d]
         self.names = sorted(found["id"] for found in changed if found["after"])
-        self.accounts: dict[str, list[str]] = {what: [] for what in _ACCOUNT_FILES}
+        self.accounts: dict[str, list[str]] = {"users": [], "groups": []}
         # The package database is never taken back, also where a package has only gone.
         self._bookkeeping: Callable[[str], bool] = Patterns(BOOKKEEPING if changed else ()).match
         self._shipped: set[str] = set()
