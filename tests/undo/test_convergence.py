@@ -3,6 +3,7 @@
 from tests.support.direct import Direct
 from tests.support.stock import assert_same, observe
 
+OURS = "/var/lib/hostundo|/usr/local/sbin/hostundo"  # the launcher notes how long the log is
 FIRST = """
     sysctl: {net.ipv4.ip_forward: 1}
     files:
@@ -36,7 +37,7 @@ def test_what_leaves_the_spec_is_undone_and_rollback_brings_it_back(lived_in):
     """)
 
     host.run("hostundo rollback --yes && hostundo check")
-    assert_same(first, observe(host), ignore="/var/lib/hostundo")
+    assert_same(first, observe(host), ignore=OURS)
     engine.ask("rollback", "unchanged")
     engine.apply(FIRST, "unchanged")
     host.run("hostundo reset --yes --strict")
@@ -54,7 +55,7 @@ def test_a_failed_apply_rolls_itself_back(lived_in):
     engine.apply(FIRST)
     first = observe(host)
     engine.apply(refused, "rolled-back")
-    assert_same(first, observe(host), ignore="/var/lib/hostundo")
+    assert_same(first, observe(host), ignore=OURS)
     engine.apply(FIRST, "unchanged")
     engine.ask("reset")
     assert_same(original, observe(host))

@@ -115,9 +115,15 @@ class Edit(FileKind):
         elif isinstance(part, JsonValue) and _is_lost(step) and not self.same(found, recorded):
             if found["content"] is None:
                 step.leave("")
-            elif not isinstance(part, JsonObject):
+            elif not isinstance(part, JsonObject) and not self._differs_only_in_our_parts(path):
                 step.leave(f"others have given {part.label} another value, and it stays")
         return recorded
+
+    def _differs_only_in_our_parts(self, path: str) -> bool:
+        """Then our own values have drifted, and nobody has put another file in its place."""
+        whole = self.host.ledger.entries.get(Key("edit", path)) or Entry()
+        bare = self._without_parts(self._files[path], path)
+        return whole.original is not None and self._equivalent(path, bare, whole.original)
 
     def _is_removed_by_us(self, path: str) -> bool:
         entry = self.host.ledger.entries.get(Key("edit", path)) or Entry()
@@ -213,13 +219,12 @@ class Edit(FileKind):
         """Where an apply puts our parts in a file that others have deleted or replaced, what
         they left is the new original. Otherwise a later undo would bring back what they removed.
         """
-        path, shared = whole.id, self._files[whole.id]
+        path = whole.id
         written = [step for step in parts if step.due and not step.undo and step.entry.original]
         lost = [s for s in written if isinstance(_part(s), JsonValue) and _is_lost(s)]
-        if lost and all(step.found["content"] for step in lost):
-            bare = self._without_parts(shared, path)
-            if self._equivalent(path, bare, whole.entry.original or {}):
-                return  # only our own values have drifted
+        drifted = lost and all(step.found["content"] for step in lost)
+        if drifted and self._differs_only_in_our_parts(path):
+            return
         as_before = whole.found.get("content") == (whole.entry.original or {}).get("content")
         if _is_lost(whole) and not as_before and not self._holds_ours(path):
             recorded = self.host.steps.get(Key("path", path))
