@@ -119,7 +119,7 @@ class Kind:
         """What an apply that wants this kind must know of the host as a whole."""
         return ()
 
-    def prepare_undo(self, action: str, wants: Wants) -> None:
+    def prepare_undo(self, wants: Wants) -> None:
         """Register extra resources for a reset or rollback to restore. Only `wants` will stay."""
 
     def is_credential(self, file: str) -> bool:

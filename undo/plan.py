@@ -269,9 +269,9 @@ class Plan:
 
 def plan_undo(host: Host, action: str, wants: Wants, make: Callable[[Wants], Plan]) -> Plan:
     """The plan that `make` gives for leaving only `wants`, with what else the kinds take back."""
-    kinds = host.logged_kinds()
+    host.action, kinds = action, host.logged_kinds()
     for kind in kinds:
-        kind.prepare_undo(action, wants)
+        kind.prepare_undo(wants)
     plan = make(without(wants, ()))
     if any(kind.remains() for kind in kinds):  # so what they entered in the ledger stays too
         host.ledger = Ledger.open()

@@ -29,6 +29,14 @@ def start_afresh() -> None:
     _folder.cache_clear()
 
 
+def earlier(path: str) -> list[str]:
+    """Where other requests have put what they rescued from this path, or from below it."""
+    from glob import escape, glob
+
+    ours = f"{_folder()}/" if _folder.cache_info().currsize else ()
+    return sorted(p for p in glob(f"{places.RESCUED}/*{escape(path)}") if not p.startswith(ours))
+
+
 def place_for(name: str) -> str:
     """A path that is free. No folder above it is a link that was rescued earlier."""
     parts = [part for part in name.split("/") if part not in ("", ".", "..")]

@@ -87,6 +87,8 @@ ip link add kube-ipvs0 type dummy; ip link add cni0 up type bridge
 ip address add 10.96.0.1/32 dev kube-ipvs0; ip address add fd00:96::1/128 dev kube-ipvs0
 ip address add 10.244.0.1/24 dev cni0
 ipset create KUBE-NODE-PORT-UDP bitmap:port range 0-65535; ipset add KUBE-NODE-PORT-UDP 30053
+ipset create KUBE-EXTERNAL-IP hash:ip,port; ipset add KUBE-EXTERNAL-IP $ADDRESS,udp:53
+ipvsadm -A -u $ADDRESS:53; ip address add $ADDRESS/32 dev kube-ipvs0
 ipvsadm -A -t 10.96.0.1:443; ipvsadm -a -t 10.96.0.1:443 -r 198.18.0.1:6443 -m
 ipvsadm -A -t [fd00:96::1]:443; ipvsadm -A -u $ADDRESS:30053
 ipvsadm -A -t $ADDRESS:30080; ipvsadm -a -t $ADDRESS:30080 -r 10.244.0.2:80 -m

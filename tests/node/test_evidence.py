@@ -279,3 +279,66 @@ def test_a_rollback_with_nothing_to_clean_stops_nothing(lived_in):
     Direct(lived_in).apply(SPEC + masked + failing, "rolled-back")
     assert lived_in.run("systemctl show -P MainPID containerd").stdout == pid
     assert_same(original, observe(lived_in))
+
+
+FAILS = 'commands: {mess: {check: "false", do: "%s; false", undo: "true"}}'
+
+
+def test_a_rollback_restores_saved_files_and_spares_what_was_not_saved(host):
+    host.run(f"""
+        set -e; mkdir -p {LAYERS} /var/lib/kubelet /etc/cni/net.d; truncate -s 1G {LAYERS}/old
+        echo first | tee /etc/cni/net.d/87.conf /var/lib/kubelet/config.yaml
+    """)
+    original, spec = observe(host), SPEC.replace("grace: 3", "existing: wipe")
+    for mess in ("true", "rm /etc/cni/net.d/87.conf", "echo new > /var/lib/kubelet/config.yaml"):
+        Direct(host).apply(spec + FAILS % mess, "rolled-back")
+        assert_same(original, observe(host))
+
+
+def test_rolling_back_a_claim_that_grew_takes_nothing_from_running_pods(host):
+    engine = Direct(host)
+    engine.apply(SPEC)
+    host.run(START)
+    engine.apply(SPEC.replace("claim]", "claim, calico]"))
+    host.run("ip link add cali123 type veth && mkdir /var/lib/calico && touch /var/lib/calico/mtu")
+    hostundo(host, "rollback --yes")
+    host.run("ip link show cali123 && ls /var/lib/calico/mtu")
+
+
+def test_a_file_that_is_open_under_another_name_is_in_use(host):
+    host.run("mkdir /data /var/lib/containerd && mount --bind /data /var/lib/containerd")
+    Direct(host).apply(SPEC)
+    host.run("""
+        set -e; mkdir /data/pg; echo rows > /data/pg/base
+        systemd-run --quiet -p Type=exec -p StandardInput=file:/data/pg/base sleep 906
+    """)
+    assert "/var/lib/containerd/pg/base is held open" in blocked(host)
+
+
+def test_what_a_pod_mounts_under_run_and_takes_down_itself_blocks_nothing(host):
+    Direct(host).apply(SPEC)
+    host.run(f"""{START}
+        mkdir -p /run/driver /run/containerd/io.containerd.runtime.v2.task/default
+        mount --bind {LAYERS}/1 /run/driver
+        systemd-run --quiet --slice=kubepods.slice sh -c \
+            'trap "umount /run/driver; exit" TERM; touch /srv/up; sleep 907 & wait'
+        until [ -e /srv/up ]; do sleep 0.05; done
+    """)
+    hostundo(host, "reset --yes")
+    assert not succeeds(host, "ls /var/lib/containerd")
+
+
+@pytest.mark.parametrize("way", ["ln -s", "mkdir /var/lib/kubelet; mount --bind"])
+def test_credentials_that_a_wipe_could_not_reach_are_named_by_every_later_run(host, way):
+    Direct(host).apply(SPEC)
+    host.run(f"""
+        set -e; mkdir /srv/moved /root/.kube; {way} /srv/moved /var/lib/kubelet; {JOINED}
+        cp /etc/kubernetes/kubelet.conf /root/.kube/config
+        mkdir -p /etc/rancher/node; echo password > /etc/rancher/node/password
+    """)
+    for words in ("cleanup wipe --yes", "reset --yes"):
+        assert {left["id"] for left in hostundo(host, words)["credentials"]} == {
+            "/etc/rancher/node/password",
+            "/root/.kube/config",
+            "/srv/moved/pki/kubelet-client-2027-01-04.pem",
+        }

@@ -104,24 +104,31 @@ class Claims(Kind):
 
         return CHECKS
 
-    def prepare_undo(self, action: str, wants: Wants) -> None:
+    def prepare_undo(self, wants: Wants) -> None:
         from hostundo.undo.node import settings
 
         going = [claim for claim in logged(self.host) if claim.step.key not in wants]
-        if going and (action == "reset" or self._has_made_a_mess(going)):
+        if going and (self.host.action == "reset" or self._need_cleanup(going, wants)):
             self._going = {claim.step.key for claim in going}
             settings.hand_back(self.host, going, wants)
 
-    def _has_made_a_mess(self, claims: Sequence[Claim]) -> bool:
+    def _need_cleanup(self, claims: Sequence[Claim], wants: Wants) -> bool:
         """Whether claims that are rolled back need a cleanup, or can just be forgotten.
 
-        A node whose pods ran before them is not theirs to take down.
+        Pods that ran before them, or that run under a claim that stays, may need what is there.
         """
         from hostundo.undo.node.cleanup import Cleanup
+        from hostundo.undo.node.processes import is_populated
+        from hostundo.undo.node.stop import find_cgroups
 
-        if any(claim.record.get("had_pods", True) for claim in of_sort(claims, "slice")):
+        staying = [
+            claim for claim in of_sort(logged(self.host), "slice") if claim.step.key in wants
+        ]
+        had_pods = any(claim.record.get("had_pods", True) for claim in of_sort(claims, "slice"))
+        if had_pods or any(map(is_populated, find_cgroups(staying).values())):
             return False
-        return Cleanup(self.host, claims).finds_anything()
+        begun = any((claim.step.entry.left or {}).get("claimed") is False for claim in claims)
+        return begun or Cleanup(self.host, claims).finds_anything()
 
     def is_credential(self, file: str) -> bool:
         from hostundo.undo.node.products import Products

@@ -67,13 +67,14 @@ class Cleanup:
             with tree.claim.step.checking():
                 if not self.host.request.get("control_plane"):
                     control_plane.review(tree)
-                image_store.review(tree)
+                if tree.claim.sort == "state":
+                    image_store.review(tree)
         if not any(claim.step.blockers for claim in of_sort(self.claims, "unit")):
-            for tree, message, fix in self._outside_uses(trees):
+            for tree, message, fix in self._outside_uses(trees, stopped=False):
                 tree.claim.step.veto(message, "in-use", fix)
 
-    def _outside_uses(self, trees: Sequence[Tree]) -> list[outside_use.Use]:
-        return outside_use.uses(trees, list(find_cgroups(self.claims).values()))
+    def _outside_uses(self, trees: Sequence[Tree], *, stopped: bool) -> list[outside_use.Use]:
+        return outside_use.uses(trees, list(find_cgroups(self.claims).values()), stopped=stopped)
 
     @property
     def blocked(self) -> bool:
@@ -118,9 +119,10 @@ class Cleanup:
                 yield tree.claim, phrase
 
     def finds_anything(self) -> bool:
-        """Whether anything has appeared under the claims, but for the units' own processes."""
+        """Whether anything has changed under the claims, but for the units' own processes."""
         try:
-            return any(claim.sort != "unit" for claim, _ in self._losses())
+            altered = any(tree.is_altered() for tree in self.trees.each(*PATHS))
+            return altered or any(claim.sort != "unit" for claim, _ in self._losses())
         except EXPECTED:
             return True
 
@@ -144,6 +146,7 @@ class Cleanup:
             stop(self.claims)
 
     def _unmount(self) -> None:
+        self.trees.credentials.locate(self.trees.claims)
         self._clean_named(families.BEFORE_UNMOUNT)
         if not self._failed():
             unmount(self.trees.claims)
@@ -162,7 +165,7 @@ class Cleanup:
 
     def _clean_paths(self, sort: str) -> None:
         """Somebody may have begun to use one since the plan, while the node stopped."""
-        uses = self._outside_uses(list(self.trees.each(sort)))
+        uses = self._outside_uses(list(self.trees.each(sort)), stopped=True)
         for tree, message, fix in uses:
             tree.claim.step.fail(message, fix)
         if not uses:
@@ -206,10 +209,7 @@ class Cleanup:
             return
         self.host.told["credentials"] = []
         try:
-            was_control_plane = bool(self.host.request.get("control_plane"))
-            found = self.trees.credentials.remaining(
-                self.trees.claims, control_plane=was_control_plane
-            )
+            found = self.trees.credentials.remaining(self.trees.claims)
         except EXPECTED as error:
             found = {"/": f"the search for one failed: {explain(error)}"}
         for path, reason in found.items():

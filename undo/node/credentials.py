@@ -2,22 +2,24 @@
 
 from __future__ import annotations
 
+import json
 import os
 import stat
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from glob import escape, glob
 from itertools import islice
 from typing import TYPE_CHECKING
 
-from hostundo.undo import places
+from hostundo.undo import disk, places
 from hostundo.undo.contents import CHUNK, digest_chunks
 from hostundo.undo.errors import EXPECTED, explain
 from hostundo.undo.files.folders import follow_links, parent_of
 from hostundo.undo.files.reading import file_chunks
 from hostundo.undo.mounts import holder_of, read_mounts
 from hostundo.undo.node.claims import Claim
-from hostundo.undo.node.products import CREDENTIALS, DATABASES, Products, built_in
+from hostundo.undo.node.mount_owners import node_mounts, source_of
+from hostundo.undo.node.products import CREDENTIALS, DATABASES, Lists, Products, built_in
 from hostundo.undo.walk import Item, Met, walk
 
 if TYPE_CHECKING:
@@ -26,13 +28,24 @@ if TYPE_CHECKING:
 # What shows in a key, a kubeconfig, a token, containerd's record of a pod, and etcd's of a Secret.
 _MARKS = (
     b"PRIVATE KEY", b"client-key-data", b" token: ", b"eyJhbGciOi", b"io.kubernetes.pod.name",
-    b"/registry/secrets/",
+    b"/registry/secrets/", b"K3S_TOKEN=",
 )  # fmt: skip
 _OVERLAP = max(map(len, _MARKS))
 # A node has its credentials in these, whether or not they are claimed.
 _USUAL_PLACES = ("/etc/kubernetes", "/var/lib/containerd", "/var/lib/kubelet")
 _RESCUE_FOLDERS = (places.RESCUED, "/run/hostundo-rescued")  # 0.1.0 used the second too
-_ETCD = "/var/lib/etcd/member"
+# No profile claims these, so a wipe leaves them.
+_UNCLAIMED = {
+    CREDENTIALS: (
+        "etc/rancher/*/k3s.yaml", "etc/rancher/node/password", "var/lib/rancher/*/server/token",
+        "var/lib/rancher/*/server/tls/*-ca.key",
+    ),
+    DATABASES: (
+        "etc/systemd/system/k3s*.service.env", "var/lib/etcd/member/snap/db",
+        "var/lib/rancher/*/server/db/state.db", "var/lib/rancher/*/server/db/etcd/member/snap/db",
+    ),
+}  # fmt: skip
+_MEMORY = f"{places.HOME}/credentials.json"
 _MOST_FILES, _MOST_BYTES, _MOST_TOLD = 20_000, 2 << 30, 20
 
 
@@ -41,24 +54,50 @@ class Credentials:
 
     def __init__(self, *, keep_copies: bool) -> None:
         self._keep_copies = keep_copies
-        self._digests: dict[int, set[str]] = {}  # by size
-        self._survivors: dict[str, str] = {}
+        try:
+            known = json.loads(disk.read(_MEMORY) or b"{}")
+        except ValueError:
+            known = {}
+        self._sizes: dict[str, int] = known.get("sizes", {})  # by digest
+        self._places: dict[str, str] = known.get("places", {})  # each with its group
+        self._survivors: dict[str, str] = known.get("survivors", {})  # each with the reason
+
+    def remember(self) -> None:
+        """The run that ends by looking for them may be a later one, when the originals are gone."""
+        known = {"sizes": self._sizes, "places": self._places, "survivors": self._survivors}
+        with suppress(OSError):  # a full disk must not stop the wipe
+            if any(known.values()):
+                disk.replace(_MEMORY, json.dumps(known).encode())
+
+    def locate(self, claims: Sequence[Claim]) -> None:
+        """Note where they really are, while the links and mounts that lead there are in place."""
+        table = read_mounts()
+        theirs = node_mounts(table, claims)
+        for path, group in _listed(claims):
+            mount = holder_of(path, table)
+            if mount not in theirs:
+                self._places[path] = group
+            elif source := source_of(mount, [other for other in table if other not in theirs]):
+                self._places[source + path[len(mount.point) :]] = group
+            elif mount.type != "tmpfs":
+                self._survivors[path] = f"it is on {mount.source}, which is only unmounted"
+        self.remember()
 
     def learn(self, tree: Tree) -> None:
         for path in filter(tree.products.is_credential, tree.secrets()):
             with suppress(FileNotFoundError):
                 if size := os.lstat(path).st_size:
-                    self._digests.setdefault(size, set()).add(digest_chunks(file_chunks(path)))
+                    self._sizes[digest_chunks(file_chunks(path))] = size
 
     def copies_in(self, tree: Tree) -> list[str]:
         """The foreign files that have the very bytes of a credential."""
-        if self._keep_copies or not self._digests:
+        if self._keep_copies or not self._sizes:
             return []
         items = (item for path in tree.foreign for item in tree.items(path))
         return [path for path, size in _files(items) if self._is_copy(path, size)]
 
     def _is_copy(self, path: str, size: int) -> bool:
-        return size in self._digests and digest_chunks(file_chunks(path)) in self._digests[size]
+        return size in self._sizes.values() and digest_chunks(file_chunks(path)) in self._sizes
 
     def destroy(self, path: str) -> None:
         """Overwrite a file and delete it. Content with a second name may be somebody's."""
@@ -72,22 +111,22 @@ class Credentials:
                     _overwrite(name, folder, found)
                 except OSError as error:  # a copy-on-write filesystem that is full, for one
                     self._survivors[path] = f"it is deleted, but not overwritten: {explain(error)}"
+            if path in self._survivors:
+                self.remember()
             os.unlink(name, dir_fd=folder)
 
-    def remaining(self, claims: Sequence[Claim], *, control_plane: bool) -> dict[str, str]:
+    def remaining(self, claims: Sequence[Claim]) -> dict[str, str]:
         """Each place where a credential is left, with the reason."""
         found = dict(self._survivors)
         saved = {path for claim in claims for path in claim.record["files"]}
-        for path in _in_place(claims):
+        for path, _ in (*_listed(claims), *_holding(self._places)):
             was_there = follow_links(path) in saved
             found[path] = "it was there before the claim" if was_there else "it was not wiped"
         found.update(islice(_among_rescued(claims), _MOST_TOLD))
-        for path in _kubeconfigs() if self._digests else ():
+        for path in _kubeconfigs() if self._sizes else ():
             with suppress(*EXPECTED):
                 if self._is_copy(path, os.lstat(path).st_size):
                     found[path] = "it is a copy of one, outside the claim"
-        if control_plane and os.path.isdir(_ETCD):
-            found[_ETCD] = "etcd's data holds the cluster's Secrets, and is not claimed"
         return found
 
 
@@ -110,23 +149,30 @@ def _files(items: Iterable[Item]) -> Iterator[tuple[str, int]]:
                 yield item.path, found.st_size
 
 
-def _in_place(claims: Sequence[Claim]) -> Iterator[str]:
-    """What the lists name and is still there. A database counts only once it has held a pod."""
-    lists = [(path, built_in()[path]) for path in _USUAL_PLACES]
+def _listed(claims: Sequence[Claim]) -> Iterator[tuple[str, str]]:
+    """The credentials that are where a list says, each by its real path and with its group."""
+    lists: list[tuple[str, Lists]] = [("/", _UNCLAIMED)]
+    lists += ((path, built_in()[path]) for path in _USUAL_PLACES)
     for claim in claims:
         patterns = Products(claim.name, [claim]).patterns
         lists += [(claim.name, patterns), (claim.record["root"], patterns)]
-    groups = {
-        os.path.realpath(path): group
-        for folder, patterns in lists
-        for group in (DATABASES, CREDENTIALS)
-        for pattern in patterns.get(group, ())
-        for path in glob(os.path.normpath(f"{escape(folder)}/{pattern}"))
-    }
+    return _holding(
+        {
+            os.path.realpath(path): group
+            for folder, patterns in lists
+            for group in (DATABASES, CREDENTIALS)
+            for pattern in patterns.get(group, ())
+            for path in glob(os.path.normpath(os.path.join(escape(folder), pattern)))
+        }
+    )
+
+
+def _holding(groups: Mapping[str, str]) -> Iterator[tuple[str, str]]:
+    """The files at these places that hold a credential. A database does once it has had a pod."""
     for top, group in sorted(groups.items()):
         for path, size in _files(walk(top, lambda path: False)):
             if size and (group == CREDENTIALS or _has_mark(path)):
-                yield path
+                yield path, group
 
 
 def _among_rescued(claims: Sequence[Claim]) -> Iterator[tuple[str, str]]:

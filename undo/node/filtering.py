@@ -176,12 +176,13 @@ class IpSets(Named):
                 raise
             return {}
 
-    def ports(self, name: str) -> list[int]:
-        """The ports among a set's members."""
+    def endpoints(self, name: str) -> Iterator[tuple[str | None, int]]:
+        """The address, if it has one, and the port of each member of a set."""
         with self._socket() as link:
             parts = [part.get_attr("IPSET_ATTR_ADT") for part in link.list(name)]
-        members = (member for part in parts if part for member in part.get_attrs("IPSET_ATTR_DATA"))
-        return list(filter(None, (member.get_attr("IPSET_ATTR_PORT_FROM") for member in members)))
+        for member in (m for part in parts if part for m in part.get_attrs("IPSET_ATTR_DATA")):
+            address = member.get_attr("IPSET_ATTR_IP_FROM")
+            yield address and address["attrs"][0][1], member.get_attr("IPSET_ATTR_PORT_FROM")
 
     def delete(self, names: Sequence[str]) -> None:
         # A set that a list of sets holds can only go after that list.

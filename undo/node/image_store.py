@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import os
+from contextlib import suppress
 from glob import escape, glob
 from shlex import quote
 
+from hostundo.undo import disk
 from hostundo.undo.contents import Contents
-from hostundo.undo.files.reading import file_chunks
+from hostundo.undo.errors import HostundoError
 from hostundo.undo.node import bolt
 from hostundo.undo.node.tree import Tree
 from hostundo.undo.phrases import first_few
@@ -16,6 +18,7 @@ from hostundo.undo.resource import State, Step
 NODE_NAMESPACE = "k8s.io"
 TASK_FOLDER = "io.containerd.runtime.v2.task"  # it has a folder for each namespace that ran one
 _DATABASE = "io.containerd.metadata.v1.bolt/meta.db"
+_RETRIES = 3
 _OWNERS = {"moby": "Docker", "plugins.moby": "Docker", "buildkit": "BuildKit"}
 
 Holding = tuple[str, str, str, bytes]  # namespace, images or containers, name, digest
@@ -41,11 +44,17 @@ def _stores(root: str) -> list[str]:
 
 def _review(step: Step, store: str, saved: dict[str, State], contents: Contents) -> None:
     database, tasks = f"{store}/{_DATABASE}", f"{store}/{TASK_FOLDER}"
-    now = _holdings(b"".join(file_chunks(database))) if os.path.isfile(database) else None
+    try:
+        now = _read_live(database) if os.path.isfile(database) else None
+    except HostundoError as error:
+        step.veto(str(error), "other-namespace", error.fix)
+        return
     if now is None:  # with no database, its folders are all that there is to go by
         for namespace in sorted(os.listdir(tasks)) if os.path.isdir(tasks) else ():
-            if namespace != NODE_NAMESPACE and f"{tasks}/{namespace}" not in saved:
-                _veto(step, namespace, "containers", f"rm -r {quote(f'{tasks}/{namespace}')}")
+            folder = f"{tasks}/{namespace}"
+            in_use = namespace in _OWNERS or os.listdir(folder)
+            if namespace != NODE_NAMESPACE and in_use and folder not in saved:
+                _veto(step, namespace, "containers", f"rm -r {quote(folder)}")
         return
     if content := saved.get(database, {}).get("content"):
         now -= _holdings(contents.read(content)) or set()
@@ -64,6 +73,14 @@ def _veto(step: Step, namespace: str, what: str, how: str, names: str = "") -> N
         "other-namespace",
         f"to keep them, list the path under `node` > `without`; if they may go: {how}",
     )
+
+
+def _read_live(database: str) -> set[Holding] | None:
+    """A running containerd may write to it as it is read."""
+    for _ in range(_RETRIES):
+        with suppress(HostundoError):
+            return _holdings(disk.read(database) or b"")
+    return _holdings(disk.read(database) or b"")
 
 
 def _holdings(data: bytes) -> set[Holding] | None:

@@ -18,6 +18,7 @@ from hostundo.undo.node.named import Named
 from hostundo.undo.node.networks import Address, Networks, node_networks
 
 _PROTOCOLS = {"TCP": 6, "UDP": 17, "SCTP": 132}
+_SETS = ("NODE-PORT", "EXTERNAL-IP", "LOAD-BALANCER")
 _REQUEST_AND_ACK = 0x5
 
 
@@ -58,14 +59,16 @@ class VirtualServices(Named):
         return node_networks(self.host, self.going)
 
     @cached_property
-    def _ports(self) -> set[tuple[str, int]]:
+    def _endpoints(self) -> set[tuple[str, Address | None, int]]:
+        """What kube-proxy's sets say that it serves. A node port is on any address."""
         sets = IpSets(self.host, self.going)
-        ports: set[tuple[str, int]] = set()
-        for name in sets.of_node() if sets.claims else ():
-            if "NODE-PORT-" in name or "EXTERNAL-IP" in name:
-                protocols = [word for word in _PROTOCOLS if word in name] or _PROTOCOLS
-                ports.update((word, port) for word in protocols for port in sets.ports(name))
-        return ports
+        return {
+            (protocol, ip_address(address) if address else None, port)
+            for name in (sets.of_node() if sets.claims else ())
+            if any(word in name for word in _SETS)
+            for address, port in sets.endpoints(name)
+            for protocol in [word for word in _PROTOCOLS if word in name] or _PROTOCOLS
+        }
 
     def records(self) -> dict[Claim, dict[str, Any]]:
         """Whose an earlier service is cannot be told yet, so the first claim takes them all."""
@@ -80,7 +83,9 @@ class VirtualServices(Named):
     def matches(self, claim: Claim, name: str) -> bool:
         protocol, address, port, servers = self.things[name]
         only_pods = servers and all(server in self._networks for server in servers)
-        return bool(address in self._networks or only_pods or (protocol, port) in self._ports)
+        if address in self._networks or only_pods:
+            return True
+        return not self._endpoints.isdisjoint([(protocol, None, port), (protocol, address, port)])
 
     def delete(self, names: Sequence[str]) -> None:
         if not names:

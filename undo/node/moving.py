@@ -22,7 +22,7 @@ _SLOWEST = 1 << 20  # bytes a second
 
 
 def move(path: str, tree: Tree) -> str | None:
-    """Where it went, or None if it stays for lack of room."""
+    """Where it went, or None if it stays for lack of room. It must have no mount inside."""
     if not has_room(path, tree):
         return None
     place, name = rescue.place_for(path), os.path.basename(path)
@@ -33,26 +33,42 @@ def move(path: str, tree: Tree) -> str | None:
         except OSError as error:
             if error.errno != errno.EXDEV:
                 raise
+        # One mount can have parts that no rename crosses, such as Btrfs subvolumes.
+        if (size := _space(tree.items(path))) > _room():
+            return None
         # Through our descriptor, so that no link that is swapped in above can redirect the copy.
-        source = f"/proc/{os.getpid()}/fd/{folder}/{name}"
-        timeout = rescue.COPY_TIMEOUT + _space(tree.items(path)) / _SLOWEST
-        programs.run(["cp", "-axT", "--", source, place], timeout=timeout)
-    programs.run(["sync", "-f", os.path.dirname(place)], timeout=timeout)
-    for stuck, reason in remove(
-        path, lambda item: False, tree.closed.__contains__
-    ).failures.items():
+        _copy(f"/proc/{os.getpid()}/fd/{folder}/{name}", place, size)
+    removal = remove(path, lambda item: False, tree.closed.__contains__)
+    for stuck, reason in removal.failures.items():
         raise HostundoError(f"{stuck} is rescued as {place}, but {reason}")
     return place
 
 
+def _copy(source: str, place: str, size: int) -> None:
+    """A copy has its name only once it is whole, and on the disk."""
+    partial, timeout = f"{place}.partial", rescue.COPY_TIMEOUT + size / _SLOWEST
+    try:
+        programs.run(["cp", "-aT", "--", source, partial], timeout=timeout)
+        programs.run(["sync", "-f", os.path.dirname(place)], timeout=timeout)
+    except HostundoError:
+        if os.path.lexists(partial):
+            rescue.discard(partial)
+        raise
+    os.rename(partial, place)
+    rescue.secure(place)
+
+
 def has_room(path: str, tree: Tree) -> bool:
-    """A rename needs none. A copy from another filesystem must not fill the host's disk."""
-    target = places.RESCUED if os.path.isdir(places.RESCUED) else os.path.dirname(places.RESCUED)
+    """A rename needs none."""
     table = read_mounts()
-    if holder_of(path, table).id == holder_of(follow_links(target), table).id:
-        return True
+    same = holder_of(path, table).id == holder_of(follow_links(places.RESCUED), table).id
+    return same or _space(tree.items(path)) <= _room()
+
+
+def _room() -> float:
+    target = places.RESCUED if os.path.isdir(places.RESCUED) else os.path.dirname(places.RESCUED)
     room = os.statvfs(target)
-    return _space(tree.items(path)) <= (room.f_bavail - room.f_blocks * _SPARE) * room.f_frsize
+    return (room.f_bavail - room.f_blocks * _SPARE) * room.f_frsize
 
 
 def _space(items: Iterable[Item]) -> int:

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 from ipaddress import IPv4Address, IPv6Address, ip_network
 from typing import TYPE_CHECKING, Union
 
-from hostundo.undo.network import attributes, routes
+from hostundo.undo.network import addresses, attributes, routes
 from hostundo.undo.node.claims import Claim
 from hostundo.undo.node.routing import Links, Routing
 
@@ -46,4 +46,8 @@ def node_networks(host: Host, claims: Sequence[Claim]) -> Networks:
         found += routes.listing(host, family, keep=lambda reply: routes.link_of(reply) in indexes)
     for name in routing.of_node() if routing.claims else ():
         found += [routing.things[name][2][0]] if name.startswith("route ") else []
-    return Networks(routes.parse(name)["to"] for name in found)
+    # kube-proxy puts a load balancer's address on its link, and that may be the host's own.
+    hosts = (name.split() for name in (addresses.every(host) if found else ()))
+    own = {address.partition("/")[0] for link, address in hosts if link not in names}
+    networks = (routes.parse(name)["to"] for name in found)
+    return Networks(to for to in networks if to.partition("/")[0] not in own)

@@ -7,6 +7,7 @@ import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from glob import glob
+from itertools import islice
 from shlex import quote
 
 from hostundo.undo import disk
@@ -16,126 +17,144 @@ from hostundo.undo.node import processes
 from hostundo.undo.node.bounds import within
 from hostundo.undo.node.tree import Tree
 from hostundo.undo.programs import decode
+from hostundo.undo.snapshot import lineage
 
-_MOST = 5
+_MOST = 5  # of each sort of use
 Use = tuple[Tree, str, str]  # where, what is wrong, and how to fix it
 
 
-def uses(trees: Sequence[Tree], cgroups: Sequence[str]) -> list[Use]:
-    """`cgroups` hold the node's own processes."""
+def uses(trees: Sequence[Tree], cgroups: Sequence[str], *, stopped: bool) -> list[Use]:
+    """`cgroups` hold the node's own processes. Until they have `stopped`, some uses are theirs."""
     if not trees:
         return []
-    ours = os.getpid()
-    pids = [
-        pid
-        for pid in processes.every()
-        if pid != ours and not any(within(processes.cgroup_of(pid), top) for top in cgroups)
-    ]
-    found = [*_binds(trees, pids), *_open_files(trees, pids), *_kernel_uses(trees)]
-    return [use for tree in trees for use in [u for u in found if u[0] is tree][:_MOST]]
+    search = _Search(trees, cgroups, stopped=stopped)
+    sorts = (search.binds(), search.open_files(), search.kernel_uses())
+    return [use for sort in sorts for use in islice(sort, _MOST)]
 
 
-def _tree_of(trees: Sequence[Tree], path: str) -> Tree | None:
-    """The innermost claim of a path, if its wipe would take that path."""
-    tree = next((tree for tree in trees if within(path, tree.root)), None)
-    return tree if tree and tree.takes(path) else None
+class _Search:
+    """It compares paths as their filesystem knows them, since mounts give one file many names."""
 
+    def __init__(self, trees: Sequence[Tree], cgroups: Sequence[str], *, stopped: bool) -> None:
+        self._trees, self._stopped = trees, stopped
+        self._ours = processes.link_of("self", "ns/mnt")
+        self._tables = {self._ours: read_mounts()}
+        self._pids: dict[str, list[int]] = {self._ours: []}  # by mount namespace
+        for pid in processes.every():
+            cgroup = processes.cgroup_of(pid)
+            if pid != os.getpid() and not any(within(cgroup, top) for top in cgroups):
+                self._add(pid)
+        table = self._tables[self._ours]
+        self._places = {t.root: _place(t.root, holder_of(t.root, table)) for t in trees}
 
-def _binds(trees: Sequence[Tree], pids: Sequence[int]) -> Iterator[Use]:
-    """A service or container may have the bind in a mount namespace of its own."""
-    table = read_mounts()
-    places = {tree.root: _place(tree.root, holder_of(tree.root, table)) for tree in trees}
-    namespaces: dict[str, list[int]] = {processes.link_of("self", "ns/mnt"): []}
-    for pid in pids:
-        namespaces.setdefault(processes.link_of(pid, "ns/mnt"), []).append(pid)
-    told = set()
-    for position, inside in enumerate(namespaces.values()):
-        try:
-            seen = read_mounts(inside[0]) if position else table
-        except OSError:  # it has ended
-            continue
-        for mount, source in _showing(seen, places):
-            tree = _tree_of(trees, source)
-            # A path that was a mount at the claim is a view of that folder, not the reverse.
-            if not tree or (tree.was_mount and source == tree.root):
+    def _add(self, pid: int) -> None:
+        namespace = processes.link_of(pid, "ns/mnt")
+        with suppress(OSError):  # it has ended
+            if namespace not in self._tables:
+                self._tables[namespace] = read_mounts(pid)
+            self._pids.setdefault(namespace, []).append(pid)
+
+    def _claimed(self, device: str, inner: str) -> str | None:
+        """The path under a claim that leads to this place on a filesystem."""
+        for root, (root_device, top) in self._places.items():
+            if device == root_device and within(inner, top):
+                return os.path.normpath(f"{root}/{_below(inner, top)}")
+        return None
+
+    def _tree_of(self, path: str) -> Tree | None:
+        """The innermost claim of a path, if its wipe would take that path."""
+        tree = next((tree for tree in self._trees if within(path, tree.root)), None)
+        return tree if tree and tree.takes(path) else None
+
+    def binds(self) -> Iterator[Use]:
+        found: dict[tuple[str, str], tuple[Tree, str]] = {}
+        for namespace, table in self._tables.items():
+            for mount, source in self._showing(table):
+                tree = self._tree_of(source)
+                # A path that was a mount at the claim is a view of that folder, not the reverse.
+                if tree and not (tree.was_mount and source == tree.root):
+                    found.setdefault((mount.point, source), (tree, namespace))
+        holders = processes.holders(point for point, _ in found) if found else {}
+        for (point, source), (tree, namespace) in found.items():
+            users, fix = self._pids[namespace], "stop that process"
+            if namespace == self._ours:
+                users, fix = sorted({*users} & {*holders[point]}), f"umount -R {quote(point)}"
+                # Kata and NVIDIA's driver container mount their files there, until they stop.
+                if within(point, "/run") and not users and self._may_be_nodes(tree, source):
+                    continue
+            by = f", and used by {processes.describe(users)}" if users else ""
+            yield tree, f"{source} is mounted on {point}{by}", f"{fix}, then retry"
+
+    def _may_be_nodes(self, tree: Tree, path: str) -> bool:
+        return not self._stopped and bool(tree.products.includes(path))
+
+    def _showing(self, table: Sequence[Mount]) -> Iterator[tuple[Mount, str]]:
+        """The mounts outside the claims that show a claimed path, each with that path."""
+        by_id = {mount.id: mount for mount in table}
+
+        def is_under_claim(mount: Mount) -> bool:
+            """True also of the copies that propagate from there to other mounts and namespaces."""
+            while (parent := by_id.get(mount.parent)) and parent is not mount:
+                if self._claimed(*_place(mount.point, parent)):
+                    return True
+                mount = parent
+            return False
+
+        for mount in (mount for mount in table if not self._is_claimed(mount.point)):
+            layers = re.findall(r"(?:dir\+?=|:)(/[^:,]+)", mount.super_options)
+            source = self._claimed(mount.device, mount.root)
+            source = source or next(filter(self._is_claimed, layers), None)
+            if source and not is_under_claim(mount):
+                yield mount, source
+
+    def _is_claimed(self, path: str) -> bool:
+        return any(within(path, root) for root in self._places)
+
+    def open_files(self) -> Iterator[Use]:
+        callers = processes.ancestry()
+        for namespace, pids in self._pids.items():
+            mounts = {mount.point.rstrip("/"): mount for mount in self._tables[namespace]}
+            for pid in pids:
+                for tree, path in islice(self._held(pid, mounts, is_caller=pid in callers), 1):
+                    user, unit = processes.describe([pid]), processes.cgroup_of(pid).split("/")[-1]
+                    user += f" of {unit}" if unit.endswith(".service") else ""
+                    yield tree, f"{path} is held open by {user}", "stop that, then retry"
+
+    def _held(
+        self, pid: int, mounts: dict[str, Mount], *, is_caller: bool
+    ) -> Iterator[tuple[Tree, str]]:
+        for name, link in {name: link for link, name in processes.held(pid)}.items():
+            above = (*lineage(name), "") if name.startswith("/") else ()
+            mount = next((mounts[folder] for folder in above if folder in mounts), None)
+            path = mount and self._claimed(*_place(name, mount))
+            # The shell that runs us may sit in a claimed folder, and loses nothing by that.
+            if not path or (link == "cwd" and (is_caller or path in self._places)):
                 continue
-            if (mount.point, source) not in told:
-                told.add((mount.point, source))
-                users = inside if position else processes.holders([mount.point])[mount.point]
-                by = f", and used by {processes.describe(users)}" if users else ""
-                fix = "stop that process" if position else f"umount {quote(mount.point)}"
-                yield tree, f"{source} is mounted on {mount.point}{by}", f"{fix}, then retry"
+            if (tree := self._tree_of(path)) and _is_same(f"/proc/{pid}/{link}", path):
+                yield tree, path
+
+    def kernel_uses(self) -> Iterator[Use]:
+        users = {a.path: ("in use as swap", f"swapoff {quote(a.path)}") for a in swap_areas()}
+        for file in glob("/sys/block/loop*/loop/backing_file"):
+            device = f"/dev/{file.split('/')[3]}"
+            path = decode(disk.read(file) or b"").removesuffix("\n")
+            users[path] = (f"the disk of {device}", f"losetup --detach {device}")
+        for path, (use, command) in users.items():
+            if (tree := self._tree_of(path)) and not self._may_be_nodes(tree, path):
+                yield tree, f"{path} is {use}", f"{command}, then retry"
 
 
 def _place(path: str, holder: Mount) -> tuple[str, str]:
-    """A path as its filesystem knows it, whichever mount it is reached through."""
-    return holder.device, os.path.normpath(
-        f"{holder.root.rstrip('/')}/{_below(path, holder.point)}"
-    )
+    """The device, and the path from the top of that filesystem."""
+    inner = f"{holder.root.rstrip('/')}/{_below(path, holder.point)}"
+    return holder.device, os.path.normpath(inner)
 
 
 def _below(path: str, folder: str) -> str:
     return path[len(folder) :].lstrip("/")
 
 
-def _showing(
-    table: Sequence[Mount], places: dict[str, tuple[str, str]]
-) -> Iterator[tuple[Mount, str]]:
-    """The mounts outside the claims that show a claimed path, each with that path."""
-
-    def claimed(device: str, inner: str) -> str | None:
-        for root, (root_device, top) in places.items():
-            if device == root_device and within(inner, top):
-                return os.path.normpath(f"{root}/{_below(inner, top)}")
-        return None
-
-    by_id = {mount.id: mount for mount in table}
-
-    def is_under_claim(mount: Mount) -> bool:
-        """True also of the copies that propagate from there to other mounts and namespaces."""
-        while (parent := by_id.get(mount.parent)) and parent is not mount:
-            if claimed(*_place(mount.point, parent)):
-                return True
-            mount = parent
-        return False
-
-    for mount in table:
-        layers = re.findall(r"(?:dir\+?=|:)(/[^:,]+)", mount.super_options)
-        sources = [claimed(mount.device, mount.root)]
-        sources += (layer for layer in layers if any(within(layer, root) for root in places))
-        source = next(filter(None, sources), None)
-        if source and not any(within(mount.point, r) for r in places) and not is_under_claim(mount):
-            yield mount, source
-
-
-def _open_files(trees: Sequence[Tree], pids: Sequence[int]) -> Iterator[Use]:
-    roots, callers = tuple(f"{tree.root}/" for tree in trees), processes.ancestry()
-    for pid in pids:
-        for link, path in processes.held(pid):
-            # The shell that runs us may sit in a claimed folder, and loses nothing by that.
-            idle = link == "cwd" and (pid in callers or f"{path}/" in roots)
-            tree = _tree_of(trees, path) if f"{path}/".startswith(roots) and not idle else None
-            if tree and _is_same(f"/proc/{pid}/{link}", path):
-                user = processes.describe([pid])
-                unit = processes.cgroup_of(pid).rpartition("/")[2]
-                user += f" of {unit}" if unit.endswith(".service") else ""
-                yield tree, f"{path} is held open by {user}", "stop that process, then retry"
-                break
-
-
 def _is_same(link: str, path: str) -> bool:
-    """In a container, the same name is another file."""
     with suppress(OSError):
         return os.path.samestat(os.stat(link), os.lstat(path))
     return False
-
-
-def _kernel_uses(trees: Sequence[Tree]) -> Iterator[Use]:
-    users = {area.path: ("in use as swap", f"swapoff {quote(area.path)}") for area in swap_areas()}
-    for file in glob("/sys/block/loop*/loop/backing_file"):
-        device = f"/dev/{file.split('/')[3]}"
-        path = decode(disk.read(file) or b"").removesuffix("\n")
-        users[path] = (f"the disk of {device}", f"losetup --detach {device}")
-    for path, (use, command) in users.items():
-        if tree := _tree_of(trees, path):
-            yield tree, f"{path} is {use}", f"{command}, then retry"

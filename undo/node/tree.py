@@ -121,6 +121,11 @@ class Tree:
                     changed[item.path] = found
         return changed
 
+    def is_altered(self) -> bool:
+        """Whether something that was saved has changed, or gone."""
+        restored = filter(self.is_restored, self.saved)
+        return bool(self.changed) or not all(map(self._exists, restored))
+
     def is_restored(self, path: str) -> bool:
         """Whether a wipe puts this saved path back as it was."""
         state = self.saved[path]

@@ -57,12 +57,19 @@ class Trees:
         """The claims that lead to this folder: with links, there can be several."""
         return [claim for claim in self._logged if claim.record["root"] == root]
 
+    def _is_left(self, claim: Claim) -> bool:
+        """What was too much to save may be older than the claim, so no rollback deletes it."""
+        wiped = claim.setting("existing") == "wipe" and self.host.action != "rollback"
+        return bool(claim.record["too_large"]) and not wiped
+
     def each(self, *sorts: str) -> Iterator[Tree]:
         """A fresh view of each path that is cleaned."""
-        return (Tree(self, claim) for claim in of_sort(self.claims, *sorts) if not is_left(claim))
+        return (
+            Tree(self, claim) for claim in of_sort(self.claims, *sorts) if not self._is_left(claim)
+        )
 
     def would_delete(self, claim: Claim, path: str) -> bool:
-        if is_left(claim) or not within(path, claim.record["root"]):
+        if self._is_left(claim) or not within(path, claim.record["root"]):
             return False
         tree = Tree(self, claim)
         whole = tree.closed | self.stranded
@@ -71,15 +78,16 @@ class Trees:
 
     def clean(self, *sorts: str) -> None:
         claims = of_sort(self.claims, *sorts)
-        for claim in filter(is_left, claims):
+        for claim in filter(self._is_left, claims):
             note = "it held too much to save when it was claimed, so it is not cleaned"
             claim.step.notes.append(note)
         wipes = []
-        for claim in (claim for claim in claims if not is_left(claim)):
+        for claim in (claim for claim in claims if not self._is_left(claim)):
             with claim.step.trying():
                 if (wipe := Wipe(Tree(self, claim))).is_possible():
                     self.credentials.learn(wipe.tree)
                     wipes.append(wipe)
+        self.credentials.remember()
         # Copies are known by the originals, so they all go before any original does.
         for phase in (Wipe.destroy_copies, Wipe.delete, Wipe.finish):
             for wipe in wipes:
@@ -100,15 +108,11 @@ class Trees:
             for file in (file for file in files if within(file, claim.record["root"])):
                 steps = [self.host.steps.get(key) for key in files[file]]
                 later = [s for s in steps if s and _undone_since(s, claim)]
-                if len(later) == len(steps) and not is_left(claim):
+                if len(later) == len(steps) and not self._is_left(claim):
                     self.ours.discard(file)
                     for step in later:
                         step.left_alone = True  # the claim reads it back instead
         self.clean(*PATHS)
-
-
-def is_left(claim: Claim) -> bool:
-    return bool(claim.record["too_large"]) and claim.setting("existing") != "wipe"
 
 
 def _undone_since(step: Step, claim: Claim) -> bool:

@@ -95,7 +95,9 @@ class Wipe:
     def delete(self) -> None:
         """This goes before the rescue, which on a full disk needs the room that it frees."""
         tree = self.tree
-        if tree.root not in tree.saved and os.path.islink(tree.root):
+        if places := rescue.earlier(tree.root):  # a run that was killed has reported none
+            self.step.notes.append(f"earlier runs rescued files to {first_few(places, _FEW)}")
+        if tree.saved.get(tree.root, {}).get("type") != "link" and os.path.islink(tree.root):
             target = os.readlink(tree.root)
             self.step.notes.append(f"it became a link to {target}, where nothing is deleted")
         for path in tree.secrets():
