@@ -134,8 +134,10 @@ class Makes(Model):
 class Node(Model):
     units: list[ClaimedUnit] = Field(default=[], description="Units to stop, with all they left.")
     slices: list[Slice] = Field(default=[], description="Slices or cgroups that hold the pods.")
-    state_paths: list[ClaimedPath] = Field(default=[], description="Deleted by `wipe`.")
-    volatile_paths: list[ClaimedPath] = Field(default=[], description="Deleted by `unmount`.")
+    state_paths: list[ClaimedPath] = Field(
+        default=[], description="Emptied by `wipe`, which rescues what `makes` leaves out."
+    )
+    volatile_paths: list[ClaimedPath] = Field(default=[], description="The same, by `unmount`.")
     makes: dict[AbsolutePath, Makes] = Field(
         default={},
         description="What the node's programs make under a claimed path. A wipe rescues the rest. "

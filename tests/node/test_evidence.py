@@ -218,14 +218,16 @@ def test_a_reset_says_where_a_credential_remains(host):
     host.run(f"""{START}{JOINED}
         ln /var/lib/kubelet/pki/*.pem /srv/linked.pem
         mkdir /root/.kube; cp /etc/kubernetes/kubelet.conf /root/.kube/config
-        tar -cf /var/lib/kubelet/pki.tar /var/lib/kubelet/pki
+        tar -cf /var/lib/kubelet/pki.tar /var/lib/kubelet/pki; gzip -k /var/lib/kubelet/pki.tar
+        cp -a /etc/kubernetes /etc/kubernetes.bak
     """)
     report = hostundo(host, "reset --yes")
     assert {left["id"] for left in report["credentials"]} == {
         "/etc/kubernetes/admin.conf",
         "/root/.kube/config",
         "/var/lib/kubelet/pki/kubelet-client-2027-01-04.pem",
-        report["rescued"][0]["place"],
+        "/etc/kubernetes.bak/kubelet.conf",
+        *(archive["place"] for archive in report["rescued"]),
     }
     assert host.read("/srv/linked.pem") == KEY + "\n"
 
@@ -342,3 +344,28 @@ def test_credentials_that_a_wipe_could_not_reach_are_named_by_every_later_run(ho
             "/root/.kube/config",
             "/srv/moved/pki/kubelet-client-2027-01-04.pem",
         }
+
+
+def test_a_store_that_is_not_wiped_is_said_to_hold_secrets(host):
+    database = "/var/lib/containerd/io.containerd.metadata.v1.bolt/meta.db"
+    Direct(host).apply(SPEC.replace("grace: 3", "without: [/var/lib/containerd]"))
+    host.write(database, "pods")
+    assert [left["id"] for left in hostundo(host, "reset --yes")["credentials"]] == [database]
+
+
+def test_the_plan_names_every_loss_and_a_failed_apply_causes_none(host):
+    host.run("mkdir /srv/app && cd /srv/app && echo old | tee db gone")
+    spec = "node: {state_paths: [/srv/app]}\n"
+    report = Direct(host).apply(
+        spec + FAILS % "cd /srv/app; echo row | tee -a db new", "rolled-back"
+    )
+    assert [host.read(kept["place"]) for kept in report["rescued"]] == ["old\nrow\n", "row\n"]
+
+    Direct(host).apply(SPEC.replace("grace: 3", "state_paths: [/srv/app]"))
+    host.run("echo row >> /srv/app/db && rm /srv/app/gone && mkdir /var/lib/kubelet")
+    host.run("touch /var/lib/kubelet/{dump{1..60},$'z\\nz'}")
+    plan = plan_text(host, "reset --no-rescue")
+    assert "deletes unsaved the changes to /srv/app/db" in plan
+    assert "has gone since the claim: /srv/app/gone" in plan
+    assert r"deletes unsaved /var/lib/kubelet/z\nz" in plan
+    assert "/srv/app/db" in [gone["id"] for gone in hostundo(host, "reset --yes")["deleted"]]

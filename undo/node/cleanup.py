@@ -29,7 +29,7 @@ from hostundo.undo.node.tree import Tree
 from hostundo.undo.node.trees import Trees
 from hostundo.undo.node.unmount import unmount
 from hostundo.undo.node.wipe import Wipe
-from hostundo.undo.output.terminal import count
+from hostundo.undo.output.terminal import count, printable
 from hostundo.undo.phrases import first_few
 from hostundo.undo.resource import Key, Report, Step
 
@@ -86,7 +86,7 @@ class Cleanup:
         losses: dict[Key, list[str]] = {claim.step.key: [] for claim in self.claims}
         try:
             for claim, phrase in () if self.blocked else self._losses():
-                losses[claim.step.key].append(phrase)
+                losses[claim.step.key].append(printable(phrase))
         except EXPECTED as error:  # the run meets it again, and reports it
             losses[self.claims[0].step.key].append(f"the rest is unknown: {explain(error)}")
         return losses
@@ -121,8 +121,7 @@ class Cleanup:
     def finds_anything(self) -> bool:
         """Whether anything has changed under the claims, but for the units' own processes."""
         try:
-            altered = any(tree.is_altered() for tree in self.trees.each(*PATHS))
-            return altered or any(claim.sort != "unit" for claim, _ in self._losses())
+            return any(claim.sort != "unit" for claim, _ in self._losses())
         except EXPECTED:
             return True
 
@@ -146,7 +145,7 @@ class Cleanup:
             stop(self.claims)
 
     def _unmount(self) -> None:
-        self.trees.credentials.locate(self.trees.claims)
+        self.trees.credentials.locate()
         self._clean_named(families.BEFORE_UNMOUNT)
         if not self._failed():
             unmount(self.trees.claims)
@@ -209,7 +208,7 @@ class Cleanup:
             return
         self.host.told["credentials"] = []
         try:
-            found = self.trees.credentials.remaining(self.trees.claims)
+            found = self.trees.credentials.remaining()
         except EXPECTED as error:
             found = {"/": f"the search for one failed: {explain(error)}"}
         for path, reason in found.items():

@@ -8,7 +8,7 @@ import stat
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from glob import escape, glob
-from itertools import islice
+from itertools import islice, product
 from typing import TYPE_CHECKING
 
 from hostundo.undo import disk, places
@@ -17,6 +17,7 @@ from hostundo.undo.errors import EXPECTED, explain
 from hostundo.undo.files.folders import follow_links, parent_of
 from hostundo.undo.files.reading import file_chunks
 from hostundo.undo.mounts import holder_of, read_mounts
+from hostundo.undo.node.bounds import within
 from hostundo.undo.node.claims import Claim
 from hostundo.undo.node.mount_owners import node_mounts, source_of
 from hostundo.undo.node.products import CREDENTIALS, DATABASES, Lists, Products, built_in
@@ -28,8 +29,9 @@ if TYPE_CHECKING:
 # What shows in a key, a kubeconfig, a token, containerd's record of a pod, and etcd's of a Secret.
 _MARKS = (
     b"PRIVATE KEY", b"client-key-data", b" token: ", b"eyJhbGciOi", b"io.kubernetes.pod.name",
-    b"/registry/secrets/", b"K3S_TOKEN=",
+    b"/registry/secrets/", b"K3S_TOKEN=", b'"auths"',
 )  # fmt: skip
+_COMPRESSED = (b"\x1f\x8b", b"BZh", b"\xfd7zXZ", b"\x28\xb5\x2f\xfd", b"PK\x03\x04")
 _OVERLAP = max(map(len, _MARKS))
 # A node has its credentials in these, whether or not they are claimed.
 _USUAL_PLACES = ("/etc/kubernetes", "/var/lib/containerd", "/var/lib/kubelet")
@@ -50,10 +52,13 @@ _MOST_FILES, _MOST_BYTES, _MOST_TOLD = 20_000, 2 << 30, 20
 
 
 class Credentials:
-    """With `keep_copies`, a copy counts as a backup: one of a CA's key may be the only one."""
+    """A database that pods may have used counts as one, unless it is under a `wiped` path.
 
-    def __init__(self, *, keep_copies: bool) -> None:
-        self._keep_copies = keep_copies
+    With `keep_copies`, a copy counts as a backup: one of a CA's key may be the only one.
+    """
+
+    def __init__(self, claims: Sequence[Claim], wiped: Sequence[str], *, keep_copies: bool) -> None:
+        self._claims, self._wiped, self._keep_copies = claims, wiped, keep_copies
         try:
             known = json.loads(disk.read(_MEMORY) or b"{}")
         except ValueError:
@@ -69,11 +74,11 @@ class Credentials:
             if any(known.values()):
                 disk.replace(_MEMORY, json.dumps(known).encode())
 
-    def locate(self, claims: Sequence[Claim]) -> None:
+    def locate(self) -> None:
         """Note where they really are, while the links and mounts that lead there are in place."""
         table = read_mounts()
-        theirs = node_mounts(table, claims)
-        for path, group in _listed(claims):
+        theirs = node_mounts(table, self._claims)
+        for path, group in _listed(self._claims, self._wiped):
             mount = holder_of(path, table)
             if mount not in theirs:
                 self._places[path] = group
@@ -115,17 +120,18 @@ class Credentials:
                 self.remember()
             os.unlink(name, dir_fd=folder)
 
-    def remaining(self, claims: Sequence[Claim]) -> dict[str, str]:
+    def remaining(self) -> dict[str, str]:
         """Each place where a credential is left, with the reason."""
         found = dict(self._survivors)
-        saved = {path for claim in claims for path in claim.record["files"]}
-        for path, _ in (*_listed(claims), *_holding(self._places)):
+        saved = {path for claim in self._claims for path in claim.record["files"]}
+        for path, _ in (*_listed(self._claims, self._wiped), *_holding(self._places)):
             was_there = follow_links(path) in saved
             found[path] = "it was there before the claim" if was_there else "it was not wiped"
-        found.update(islice(_among_rescued(claims), _MOST_TOLD))
-        for path in _kubeconfigs() if self._sizes else ():
+        found.update(islice(_among_rescued(self._claims), _MOST_TOLD))
+        for top in _usual_copies(self._claims) if self._sizes else ():
             with suppress(*EXPECTED):
-                if self._is_copy(path, os.lstat(path).st_size):
+                files = islice(_files(walk(top, lambda path: False)), _MOST_FILES)
+                for path in (path for path, size in files if self._is_copy(path, size)):
                     found[path] = "it is a copy of one, outside the claim"
         return found
 
@@ -149,22 +155,21 @@ def _files(items: Iterable[Item]) -> Iterator[tuple[str, int]]:
                 yield item.path, found.st_size
 
 
-def _listed(claims: Sequence[Claim]) -> Iterator[tuple[str, str]]:
+def _listed(claims: Sequence[Claim], wiped: Sequence[str]) -> Iterator[tuple[str, str]]:
     """The credentials that are where a list says, each by its real path and with its group."""
     lists: list[tuple[str, Lists]] = [("/", _UNCLAIMED)]
     lists += ((path, built_in()[path]) for path in _USUAL_PLACES)
     for claim in claims:
-        patterns = Products(claim.name, [claim]).patterns
-        lists += [(claim.name, patterns), (claim.record["root"], patterns)]
-    return _holding(
-        {
-            os.path.realpath(path): group
-            for folder, patterns in lists
-            for group in (DATABASES, CREDENTIALS)
-            for pattern in patterns.get(group, ())
-            for path in glob(os.path.normpath(os.path.join(escape(folder), pattern)))
-        }
-    )
+        made = Products(claim.name, [claim]).patterns
+        lists += [(claim.name, made), (claim.record["root"], made)]
+    groups = {}
+    for (folder, patterns), group in product(lists, (DATABASES, CREDENTIALS)):
+        for pattern in patterns.get(group, ()):
+            for found in glob(os.path.normpath(os.path.join(escape(folder), pattern))):
+                path = os.path.realpath(found)
+                is_left = folder != "/" and not any(within(path, root) for root in wiped)
+                groups[path] = CREDENTIALS if is_left else group
+    return _holding(groups)
 
 
 def _holding(groups: Mapping[str, str]) -> Iterator[tuple[str, str]]:
@@ -188,6 +193,8 @@ def _among_rescued(claims: Sequence[Claim]) -> Iterator[tuple[str, str]]:
                 return
             if _has_mark(path):
                 yield path, "this rescued file holds a key, token or Secret; delete it if it may go"
+            elif next(file_chunks(path), b"").startswith(_COMPRESSED):
+                yield path, "one may be in this rescued file, which is compressed, so not searched"
 
 
 def _has_mark(path: str) -> bool:
@@ -200,10 +207,10 @@ def _has_mark(path: str) -> bool:
     return False
 
 
-def _kubeconfigs() -> Iterator[str]:
-    """Where people copy one to. A home on a file server is left out, since looking could hang."""
+def _usual_copies(claims: Sequence[Claim]) -> Iterator[str]:
+    """Such as ~/.kube and /etc/kubernetes.bak. File servers are left out, since they can hang."""
     table = read_mounts()
     local = holder_of("/home", table).holds_local_files and os.path.isdir("/home")
-    for home in ["/root", *(f"/home/{name}" for name in (os.listdir("/home") if local else ()))]:
-        if holder_of(home, table).holds_local_files and os.path.isfile(f"{home}/.kube/config"):
-            yield f"{home}/.kube/config"
+    tops = [f"{home}/.kube" for home in ["/root", *(glob("/home/*") if local else ())]]
+    tops += (top for claim in claims for top in glob(f"{escape(claim.record['root'])}[._-]*"))
+    return (top for top in tops if holder_of(top, table).holds_local_files)

@@ -59,7 +59,7 @@ class Products:
         for field in sorted(fields):
             _, group, *pattern = field.split(" ", 2)
             self.patterns.get(group, []).extend(pattern)
-        if f"{FIELD} only" not in fields:
+        if fields and f"{FIELD} only" not in fields:
             self.patterns[STATE].append(WHOLE)
         made = [pattern for group in GROUPS for pattern in self.patterns[group]]
         secret = [*self.patterns[DATABASES], *self.patterns[CREDENTIALS]]

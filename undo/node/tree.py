@@ -39,6 +39,10 @@ class Tree:
         self.root: str = claim.record["root"]
         self.saved: dict[str, State] = claim.record["files"]
         self.products = Products(self.root, trees.sharing(self.root))
+        had_files = claim.sort == "state" and any(s["type"] == "file" for s in self.saved.values())
+        if had_files and self.products.is_everything and trees.host.action == "rollback":
+            # Nobody agrees to the rollback of a failed apply, and the files' owner may still write.
+            self.products = Products(self.root, ())
         table = read_mounts()
         theirs = node_mounts(table, trees.claims)
         self.hosts_mounts = {mount.point for mount in table if mount not in theirs}
@@ -121,10 +125,9 @@ class Tree:
                     changed[item.path] = found
         return changed
 
-    def is_altered(self) -> bool:
-        """Whether something that was saved has changed, or gone."""
-        restored = filter(self.is_restored, self.saved)
-        return bool(self.changed) or not all(map(self._exists, restored))
+    def missing(self) -> list[str]:
+        """The saved paths that have gone, and that a wipe puts back."""
+        return [path for path in self.saved if self.is_restored(path) and not self._exists(path)]
 
     def is_restored(self, path: str) -> bool:
         """Whether a wipe puts this saved path back as it was."""

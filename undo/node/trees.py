@@ -30,7 +30,12 @@ class Trees:
         self.ours = {file for file, keys in our_files(host).items() if any(map(self._holds, keys))}
         self._logged = of_sort(logged(host), *PATHS)
         self.roots = {claim.record["root"] for claim in self._logged}
-        self.credentials = Credentials(keep_copies=bool(host.request.get("control_plane")))
+        wiped = [claim.record["root"] for claim in self.claims if not self._is_left(claim)]
+        self.credentials = Credentials(
+            self.claims,
+            wiped if of_sort(claims, "slice") else ["/"],
+            keep_copies=bool(host.request.get("control_plane")),
+        )
         self.stranded: set[str] = set()  # foreign paths that stay, for lack of room to rescue them
 
     def _holds(self, key: Key) -> bool:

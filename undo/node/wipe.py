@@ -45,22 +45,27 @@ class Wipe:
         for path in copies:
             yield f"overwrites and deletes {path}, a copy of a credential of the node's"
         edited = [path for path in tree.changed if not tree.products.includes(path)]
+        for path in sorted(tree.changed.keys() - {*edited, *secrets}):
+            yield f"deletes unsaved the changes to {path}, and puts back the earlier version"
+        if missing := tree.missing():
+            yield f"puts back what has gone since the claim: {first_few(missing, _FEW)}"
         others = [path for path in (*tree.foreign, *edited) if path not in copies]
-        for path in others[:_MOST_NAMED]:
-            size = self._size(path)
-            if path in edited:
-                fate = "rescues the changed" if self.rescues else "deletes unsaved the changes to"
-                yield f"{fate} {path}, and puts back the earlier version"
-            elif not self.rescues:
-                yield f"deletes unsaved {path} ({size}), which the node did not make"
-            elif moving.has_room(path, tree):
-                yield f"rescues {path} ({size}), which the node did not make"
-            else:
-                yield f"leaves {path} ({size}), since there is no room to rescue it"
-        if rest := others[_MOST_NAMED:]:
-            fate = "rescues" if self.rescues else "deletes unsaved"
+        named = _MOST_NAMED if self.rescues else len(others)
+        for path in others[:named]:
+            yield self._fate(path, is_edited=path in tree.changed)
+        if rest := others[named:]:
             folders = ", ".join(sorted({os.path.dirname(path) for path in rest}))
-            yield f"{fate} {len(rest):,} more that the node did not make, in {folders}"
+            yield f"rescues {len(rest):,} more that the node did not make, in {folders}"
+
+    def _fate(self, path: str, *, is_edited: bool) -> str:
+        if is_edited:
+            fate = "rescues the changed" if self.rescues else "deletes unsaved the changes to"
+            return f"{fate} {path}, and puts back the earlier version"
+        if not self.rescues:
+            return f"deletes unsaved {path} ({self._size(path)}), which the node did not make"
+        if moving.has_room(path, self.tree):
+            return f"rescues {path} ({self._size(path)}), which the node did not make"
+        return f"leaves {path} ({self._size(path)}), since there is no room to rescue it"
 
     def _size(self, path: str) -> Size:
         return measure(self.tree.items(path), _MEASURED)
@@ -100,9 +105,9 @@ class Wipe:
         if tree.saved.get(tree.root, {}).get("type") != "link" and os.path.islink(tree.root):
             target = os.readlink(tree.root)
             self.step.notes.append(f"it became a link to {target}, where nothing is deleted")
-        for path in tree.secrets():
+        for path in (secrets := tree.secrets()):
             self.credentials.destroy(path)
-        if deleted := self._remove():
+        if deleted := len(secrets) + self._remove():
             self._tell_deleted(tree.root, count(deleted, "path"))
 
     def finish(self) -> None:
@@ -181,9 +186,11 @@ class Wipe:
 
     def _rescue_edited(self, path: str, found: State) -> None:
         """Keep somebody's version of a file that was there before the claim."""
-        if path not in self.tree.changed or self.tree.products.includes(path):
+        if path not in self.tree.changed:
             return
-        if not self.rescues:
+        if self.tree.products.includes(path):
+            self._tell_deleted(path, "its changes since the claim")
+        elif not self.rescues:
             self._tell_deleted(path, "its changes since the claim", foreign=True)
         elif found["type"] == "file":
             self.step.rescued.append(rescue.keep_chunks(path, file_chunks(path)))
