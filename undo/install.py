@@ -54,9 +54,10 @@ def install(host: Host) -> None:
         if not is_current(host):
             disk.remove(places.CHECKPOINT)
             disk.replace(places.ENGINE, host.engine)
-            if witness := launcher.read_witness():  # it also names the engine that may be run
-                launcher.write_witness(witness)
         disk.sync([places.HOME])
+    # The witness also names the engine that may be run. What it says of the log stays as it is.
+    if witness := launcher.read_witness():
+        launcher.write_witness(witness)
 
 
 def reserve_space(host: Host) -> None:
@@ -140,10 +141,7 @@ def uninstall() -> list[Report]:
     """Call it holding the lock, when all that was restored is on the disk. Returns warnings."""
     guard.disarm()
     _finish_writes()
-    if os.path.isdir(places.REWRITES) and any(n[-1] != "~" for n in os.listdir(places.REWRITES)):
-        from hostundo.undo import rescue
-
-        rescue.move_folder(places.REWRITES)  # it has the only whole copy of a half-written file
+    warnings = list(_rescue_unfinished()) if os.path.exists(places.REWRITES) else []
     contents = Contents()
     for name in contents.stored():  # while the log is still there to explain them
         contents.discard(name)
@@ -162,7 +160,24 @@ def uninstall() -> list[Report]:
     disk.sync([os.path.dirname(places.HOME)])
     if not os.path.exists(places.HOME):  # another run may have begun
         launcher.remove()
-    return contents.warnings
+    return warnings + contents.warnings
+
+
+def _rescue_unfinished() -> Iterator[Report]:
+    """An intent may have the only whole copy of a half-written file."""
+    from hostundo.undo import rescue
+    from hostundo.undo.files import intents
+
+    for intent in intents.pending():
+        old = rescue.keep_chunks(f"{intent.path}.old", intents.pieces(intent.old))
+        new = rescue.keep_chunks(f"{intent.path}.new", intents.pieces(intent.new))
+        yield {
+            "kind": "path",
+            "id": intent.path,
+            "code": "write-failed",
+            "message": f"it may be half written. What it held before is saved as {old}",
+            "fix": f"to finish the write, copy this over it: {new}",
+        }
 
 
 def is_present() -> bool:

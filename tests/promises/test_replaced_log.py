@@ -132,3 +132,10 @@ def test_a_content_that_nothing_explains_is_rescued(bare, sweep):
     report = Direct(bare).apply(SECOND) if sweep == "apply" else Direct(bare).ask("reset")
     assert [found["code"] for found in report["warnings"]] == ["unexplained-content"]
     assert bare.run("cat /var/lib/hostundo-rescued/*/contents/*").stdout == "stray\n"
+
+
+def test_the_launcher_runs_the_engine_that_a_guard_relies_on(bare):
+    apply_twice(bare)
+    bare.run(f"{COPY_OVER} && sed -i '/^# witness/s/$/ and another engine/' {LAUNCHER}")
+    assert Direct(bare).ask("reset", "leftovers", token="abc")["guard"] == "armed"
+    assert "older copy" in bare.run("hostundo status", check=False).stdout

@@ -144,3 +144,18 @@ def test_a_json_file_that_is_held_open_keeps_its_descriptor(bare):
     Direct(bare).ask("reset")
     assert bare.run(f"cat {fd}").stdout == '{"a": 1}\n'
     bare.run(f"grep -q 'State:.S' $(dirname {fd})/../status")
+
+
+def test_an_append_to_a_file_that_is_taken_back_is_not_lost(bare):
+    """One writer keeps the old file open, so the swap is undone after another has the new one."""
+    bare.run("echo first > /etc/quiet")
+    Direct(bare).apply("edits: {/etc/quiet: {lines: [ours]}}")
+    bare.run("""
+        set -e; cd /etc; old=$(stat -c %i quiet)
+        strace -o /root/trace -e trace=renameat2 \
+            -e inject=renameat2:delay_enter=1s:when=1..2 hostundo reset --yes &
+        until grep -qs quiet /root/trace; do sleep 0.02; done; exec 3>> quiet
+        while [ $(stat -c %i quiet) = $old ]; do sleep 0.02; done
+        echo second >> quiet; wait $!; echo third >&3
+    """)
+    assert bare.read("/etc/quiet") == "first\nsecond\nthird\n"

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from hostundo.undo.files import intents
 from hostundo.undo.host import Host
 from hostundo.undo.ledger import Ledger
 from hostundo.undo.plan import Plan, without
@@ -25,7 +26,8 @@ def check(request: Request, host: Host) -> Report:
     report = {
         "resources": len(wants),
         "applied": bool(wants),
-        "unfinished": not all(entry.settled for entry in ledger.entries.values()),
+        "unfinished": bool(intents.pending())
+        or not all(e.settled for e in ledger.entries.values()),
         **{name: drift[name] for name in _LISTS},
     }
     if request.get("changes"):

@@ -17,7 +17,7 @@ from hostundo.undo.contents import Contents
 from hostundo.undo.edits.shared_file import SharedFile
 from hostundo.undo.errors import EXPECTED, HostundoError
 from hostundo.undo.files import in_place, intents, writing
-from hostundo.undo.files.exclusion import has_writers, leased, writers_paused
+from hostundo.undo.files.exclusion import has_writers, opens_held_back, writers_paused
 from hostundo.undo.files.folders import ancestors, make_parents, opened, parent_of
 from hostundo.undo.files.reading import file_chunks, same_path, still_as_read
 from hostundo.undo.files.references import References
@@ -137,17 +137,21 @@ class Update:
     def _swap(self, shared: SharedFile, target: State) -> bool:
         """The two files change places, so that the old one can be checked for late writes."""
         self._stage(shared, target)
-        if not still_as_read(self.path, shared.state):
-            return False
-        # With the lease, whoever opens the new file waits until it has those writes too.
-        with opened(self.temporary, os.O_RDWR) as new, leased(new):
+        withdrawn = None
+        # Whoever opens the new file waits until it has those writes too.
+        with opened(self.temporary, os.O_RDWR) as new, opens_held_back(new):
+            if not still_as_read(self.path, shared.state):
+                return False
             _rename(self.temporary, self.path, _EXCHANGE)
             try:
                 shared = self._take_in_late_writes(new, shared)
             except EXPECTED:
                 _rename(self.temporary, self.path, _EXCHANGE)
                 intents.drop(self.path)
-                return False
+                withdrawn = os.pread(new, os.fstat(new).st_size, 0)
+        if withdrawn is not None:
+            self._pass_on_writes(withdrawn)
+            return False
         disk.sync([os.path.dirname(self.path)])
         if os.path.lexists(self.temporary) and not still_as_read(self.temporary, shared.state):
             self._rescue_displaced()
@@ -163,6 +167,23 @@ class Update:
             target = self.edited(shared, False)
             in_place.rewrite(self.path, new, [self._bytes(target)], target)
         return shared
+
+    def _pass_on_writes(self, ours: bytes) -> None:
+        """Those who were waiting to open our file get it even though it has been taken back."""
+        is_closed = self._displaced_is_closed()
+        found = b"".join(file_chunks(self.temporary))
+        if is_closed and found.startswith(ours):
+            with suppress(*EXPECTED):
+                if appended := found[len(ours) :]:
+                    with opened(self.path, os.O_WRONLY | os.O_APPEND) as descriptor:
+                        in_place.append(descriptor, [appended])
+                        os.fsync(descriptor)
+                return
+        try:  # a link also keeps what is yet to be written, but cannot cross filesystems
+            os.link(self.temporary, place := rescue.place_for(self.path), follow_symlinks=False)
+            self.step.rescued.append(rescue.secure(place))
+        except OSError:
+            self._rescue_displaced()
 
     def _displaced_is_closed(self) -> bool:
         if os.path.islink(self.temporary) or not os.path.isfile(self.temporary):

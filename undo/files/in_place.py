@@ -63,12 +63,12 @@ def _overwrite(descriptor: int, old: memoryview, new: memoryview) -> None:
     """Room is made first, so a full disk stops it before any of the old bytes are gone."""
     start_of_new, all_of_old = intents.pieces(new[: len(old)]), intents.pieces(old)
     if len(new) >= len(old) and all(map(bytes.__eq__, start_of_new, all_of_old)):
-        _append(descriptor, intents.pieces(new[len(old) :]))
+        append(descriptor, intents.pieces(new[len(old) :]))
         return
     theirs, end = b"", len(old)
     for at in range(len(old), len(new), CHUNK):
         padding = intents.PADDING * min(CHUNK, len(new) - at)
-        _append(descriptor, [padding])
+        append(descriptor, [padding])
         start = os.lseek(descriptor, 0, os.SEEK_CUR) - len(padding)
         theirs += os.pread(descriptor, max(start - end, 0), end)
         end = start + len(padding)
@@ -92,7 +92,7 @@ def _write(descriptor: int, data: bytes, at: int) -> None:
         data, at = data[written:], at + written
 
 
-def _append(descriptor: int, chunks: Iterable[bytes]) -> None:
+def append(descriptor: int, chunks: Iterable[bytes]) -> None:
     flags = fcntl.fcntl(descriptor, fcntl.F_GETFL)
     fcntl.fcntl(descriptor, fcntl.F_SETFL, flags | os.O_APPEND)
     try:
@@ -104,7 +104,12 @@ def _append(descriptor: int, chunks: Iterable[bytes]) -> None:
 
 
 def finish_writes() -> None:
-    """Finish those that were cut short. Hold the lock. One that fails still reads as done."""
+    """Finish those that were cut short. Hold the lock.
+
+    One that fails stays pending, so the step that it belongs to tries again, and reports why.
+    """
+    with suppress(OSError):
+        intents.drop_drafts()
     for intent in intents.pending():
         with suppress(*EXPECTED):
             _finish(intent)

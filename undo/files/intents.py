@@ -132,3 +132,12 @@ def drop(path: str) -> None:
         os.unlink(_note(path))
         disk.sync([places.REWRITES])
         disk.remove_if_empty(places.REWRITES)
+
+
+def drop_drafts() -> None:
+    """Delete what a killed `save` has left, which may hold a secret. Hold the lock."""
+    if os.access(places.REWRITES, os.F_OK):
+        for name in os.listdir(places.REWRITES):
+            if name.endswith("~"):
+                os.unlink(f"{places.REWRITES}/{name}")
+        disk.remove_if_empty(places.REWRITES)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import stat
 from collections.abc import Sequence
-from functools import cached_property
+from typing import NamedTuple
 
 from hostundo.undo import places, systemd
 from hostundo.undo.files.folders import ancestors
@@ -29,8 +29,15 @@ _BOUND = "give it other content instead, or end the mount first"
 _NOT_FILES = ("/proc/", "/sys/", f"{places.HOME}/", f"{places.RESCUED}/", f"{places.LAUNCHER}/")
 
 
+class _Sightings(NamedTuple):
+    steps: dict[Key, Step]  # of the plan that they are good for
+    planning: References
+    writing: References
+
+
 class FileKind(Kind):
     stages = (Stage.SOURCES, Stage.FILES, Stage.RELOAD)
+    _seen: _Sightings | None = None
 
     def file(self, name: str) -> str:
         return name
@@ -102,15 +109,23 @@ class FileKind(Kind):
         else:
             self.host.contents.missing.add(content)
 
-    @cached_property
-    def mount_points(self) -> set[str]:
-        from hostundo.undo.mounts import read_mounts
-
-        return {mount.point for mount in read_mounts()}
-
-    @cached_property
+    @property
     def references(self) -> References:
-        return References()
+        """As the plan sees them."""
+        return self._sightings().planning
+
+    @property
+    def run_references(self) -> References:
+        """Read anew for the writes, since a run first stops units and ends mounts."""
+        return self._sightings().writing
+
+    def _sightings(self) -> _Sightings:
+        """The kind `path` keeps them for all, since reading them goes through every process."""
+        keeper = self.host.kind("path")
+        assert isinstance(keeper, FileKind)
+        if keeper._seen is None or keeper._seen.steps is not self.host.steps:
+            keeper._seen = _Sightings(self.host.steps, References(), References())
+        return keeper._seen
 
     def check_writable(self, step: Step, path: str) -> None:
         holder = next((up for up in ancestors(path) if os.path.lexists(up)), "/")

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import stat
 import time
-from collections.abc import Container, Iterator
+from collections.abc import Container, Iterable, Iterator
 from contextlib import suppress
 from functools import cached_property
 from typing import TYPE_CHECKING
@@ -43,6 +43,10 @@ class References:
                     sources.update((mount.device, mount.root) for mount in read_mounts(process))
                     namespaces.add(view)
         return sources
+
+    @property
+    def mount_points(self) -> Iterable[str]:
+        return self._mounts
 
     def is_mount_point(self, path: str) -> bool:
         return path in self._mounts

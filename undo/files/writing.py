@@ -28,11 +28,13 @@ class Write(NamedTuple):
     step: Step  # takes the blame
 
 
-def write_paths(writes: Sequence[Write], contents: Contents) -> None:
+def write_paths(
+    writes: Sequence[Write], contents: Contents, references: References | None = None
+) -> None:
     """A file is replaced by a rename, unless that would cut off other references to it."""
     os.umask(0o022)
     in_place.finish_writes()
-    references = References()
+    references = references or References()
     in_order = sorted(writes, key=lambda write: write.path.split("/"))
     for write in reversed(in_order):
         with write.step.trying():
@@ -72,7 +74,9 @@ def _is_restored(write: Write) -> bool:
 
 
 def _goes_on(write: Write) -> bool:
-    return not (write.step.leftovers or same_path(write.found, write.target))
+    """A write that was cut short reads as done, so its intent has to be asked as well."""
+    is_done = same_path(write.found, write.target) and not intents.is_pending(write.path)
+    return not (write.step.leftovers or is_done)
 
 
 def temporary(path: str) -> str:
@@ -164,7 +168,12 @@ def _in_own_inode(write: Write, contents: Contents, references: References) -> b
                 in_place.rewrite(path, descriptor, contents.chunks(target["content"]), target)
     except in_place.InUseError as error:
         # Undo can join a hard link again, but nothing can bring a bind mount to a new file.
-        if references.is_bound(path) or (step.undo and "inode" in target):
+        # Nor may the other names be left with half of a write.
+        if (
+            intents.is_pending(path)
+            or references.is_bound(path)
+            or (step.undo and "inode" in target)
+        ):
             raise
         step.notes.append(f"{error}, so its other hard links keep the old content")
         return False

@@ -23,7 +23,6 @@ from hostundo.undo.files.folders import follow_links
 from hostundo.undo.files.in_place import finish_writes
 from hostundo.undo.files.kind import CHANGE_OVER, FileKind
 from hostundo.undo.files.reading import file_chunks, same_path
-from hostundo.undo.files.references import References
 from hostundo.undo.files.rejoining import rejoin
 from hostundo.undo.files.writing import Write
 from hostundo.undo.host import Host
@@ -116,7 +115,7 @@ class Edit(FileKind):
             if found["content"] is None:
                 step.leave("")
             elif not isinstance(part, JsonObject) and not self._differs_only_in_our_parts(path):
-                step.leave(f"others have given {part.label} another value, and it stays")
+                step.leave(f"others have given the key `{part.label}` another value, and it stays")
         return recorded
 
     def _differs_only_in_our_parts(self, path: str) -> bool:
@@ -252,7 +251,7 @@ class Edit(FileKind):
         elif managed and not self._is_recorded(whole.id):
             step.block("the file is managed both whole and by edits", "conflict", CHANGE_OVER)
         elif step.id in clashes:
-            message = f"{part.label} is managed both as one value and key by key"
+            message = f"the key `{part.label}` is managed both as one value and key by key"
             step.block(message, "conflict", CHANGE_OVER)
         elif "obstacle" in step.found:
             step.block(step.found["obstacle"], "bad-json", MAKE_OBJECT)
@@ -279,7 +278,7 @@ class Edit(FileKind):
 
     def write_files(self, steps: Sequence[Step]) -> None:
         finish_writes()
-        references = References()
+        references = self.run_references
         for path, group in self._by_file(steps).items():
             if all(step.undo for step in group) and self._is_undone_whole(path):
                 for step in group:

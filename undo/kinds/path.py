@@ -204,13 +204,13 @@ class Path(FileKind):
         return rescue.move_folder(path)
 
     def _refuse_mounts(self, folder: str) -> None:
-        for point in self.mount_points:
+        for point in self.references.mount_points:
             if f"{point}/".startswith(f"{folder}/"):
                 message = f"{point} is a mount point, and nothing is deleted through one"
                 raise HostundoError(message, code="mounted", fix=f"umount {point}")
 
     def write_files(self, steps: Sequence[Step]) -> None:
-        write_paths(list(self._writes(steps)), self.host.contents)
+        write_paths(list(self._writes(steps)), self.host.contents, self.run_references)
 
     def _writes(self, steps: Sequence[Step]) -> Iterator[Write]:
         for step in steps:

@@ -21,6 +21,7 @@ _HEIGHT = 22  # of a screen, less the host's name and the next prompt
 _BETWEEN = 4  # the empty lines between the parts, and the word on folding
 _FEWEST_DIFFERENCES = 6
 _LONGEST_DIFF = 60
+_FROM_THE_RUN = ("hook-failed", "unexplained-content", "write-failed")  # warnings in no plan
 _FOLDED = "(Long lists are folded. --verbose and --json give them whole.)"
 
 
@@ -76,7 +77,7 @@ def _step_lines(report: Report, room: Room, spare: int) -> list[Line]:
 def _remarks(report: Report, room: Room, plan_shown: bool) -> Iterator[Line]:
     # A plan's warnings are not told again, under the plan or beside the leftovers they became.
     told = plan_shown or report.get("leftovers")
-    warnings = [w for w in report.get("warnings", ()) if not told or w["code"] == "hook-failed"]
+    warnings = [w for w in report.get("warnings", ()) if not told or w["code"] in _FROM_THE_RUN]
     report = {**report, "warnings": warnings}
     if has_run(report):
         yield from paragraphs(note_sentences(report, room))
