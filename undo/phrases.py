@@ -7,6 +7,8 @@ from collections.abc import Sequence
 _UNITS = ("KiB", "MiB", "GiB", "TiB")
 _QUOTED = 500
 
+RELOADING = "these reload their old files"
+
 
 def in_units(size: int) -> str:
     """A number of bytes, such as `6 bytes`, `16 MiB` or `1.5 GiB`."""

@@ -160,3 +160,54 @@ def test_sshd_comes_back_when_a_killed_apply_has_broken_its_boot(sandbox, bare):
     assert not exists(bare, "/etc/guarded")
     assert logs_in(sandbox, bare)
     assert_no_guard(bare)
+
+
+UNIT_DROP_IN = "/etc/systemd/system/ssh.service.d/ours.conf"
+START = "[Service]\nExecStart=\nExecStart=/usr/sbin/sshd -D"
+
+
+def test_what_would_stop_sshd_or_our_commands_after_a_restart_is_refused(sandbox, bare, cli):
+    bare.run(f"mkdir -p {UNIT_DROP_IN.rpartition('/')[0]}; cp /etc/default/ssh /srv/default")
+    for path, text in (
+        (DROP_IN, "Match User root\nForceCommand /bin/false"),
+        (DROP_IN, "ChrootDirectory /nonexistent"),
+        (DROP_IN, "RevokedKeys /etc/ssh/missing"),
+        ("/etc/default/ssh", "SSHD_OPTS=--bogus"),
+        (UNIT_DROP_IN, f"{START} -p 2222"),
+        (UNIT_DROP_IN, "[Unit]\nConditionHost=elsewhere"),
+        ("/etc/ssh/sshd_not_to_be_run", ""),
+    ):
+        refused(cli, bare, "apply", file(path, text), "--yes")
+        restart = "systemctl daemon-reload; systemctl reset-failed ssh; systemctl restart ssh"
+        bare.write(path, f"{text}\n")  # sshd and systemd agree
+        bare.run(restart, check=False)
+        assert not logs_in(sandbox, bare), text
+        bare.run(f"rm {path}; cp /srv/default /etc/default/ssh; {restart}")
+
+
+def test_harmless_changes_to_how_sshd_starts_stay(sandbox, bare, cli):
+    files = {
+        DROP_IN: "RevokedKeys /etc/ssh/revoked\nMatch User guest\nForceCommand /bin/false\n",
+        "/etc/ssh/revoked": "",
+        "/etc/default/ssh": "# ours\nSSHD_OPTS=\"-o 'LogLevel VERBOSE' -E /var/log/sshd\"\n",
+        UNIT_DROP_IN: f"[Unit]\nConditionHost=!elsewhere\n{START} \\\n -p 22 -p 2222 $SSHD_OPTS\n",
+    }
+    spec = json.dumps({path: {"content": text} for path, text in files.items()})
+    cli(bare, "apply", f"files: {spec}\n", "--yes")
+    assert not exists(bare, "/var/log/sshd")
+    bare.run("systemctl daemon-reload && systemctl restart ssh")
+    assert logs_in(sandbox, bare)
+
+
+def test_a_recording_always_watches_the_accounts(sandbox, bare, cli):
+    before, expire = observe(bare), ("chage", "-E", "0", "admin")
+    refused(cli, bare, "record", "--yes", *ADMIN, "--path", "/opt", "--", *expire)
+    assert logs_in(sandbox, bare, user="admin")
+    assert_same(before, observe(bare))
+
+
+def test_a_reload_is_no_exception_to_a_rollback(bare, cli):
+    script = f"{NOBODY}; systemctl reload ssh"
+    said = cli(bare, "record", "--yes", "--", "sh", "-c", script, status=1).stdout
+    assert "reload their old files" in said
+    assert "Rolled back what was recorded." in said

@@ -10,7 +10,7 @@ from hostundo.undo.errors import HostundoError
 from hostundo.undo.files.reading import file_chunks, same_path
 from hostundo.undo.host import Host
 from hostundo.undo.kind import Description, Kind
-from hostundo.undo.phrases import first_few
+from hostundo.undo.phrases import RELOADING, first_few
 from hostundo.undo.programs import decode, encode
 from hostundo.undo.resource import Entry, Key, Report, Stage, State, Step
 
@@ -53,7 +53,7 @@ class Recording(Kind):
                 fix = f"give the spec another name, or first run: hostundo reset --name {step.id}"
                 step.block("it has this spec's name, so would be undone", "name-taken", fix)
             elif services := _reloaded(step):
-                step.notes.append(f"these reload their old files: {', '.join(services)}")
+                step.notes.append(f"{RELOADING}: {', '.join(services)}")
         for step in undone if self.host.action != "rollback" else ():
             if shared := [key for key in step.entry.effects if key not in self.host.steps]:
                 listed = first_few(shared, 5)

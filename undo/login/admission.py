@@ -22,12 +22,13 @@ _ENDING_EVERY_LOGIN = {
     "RefuseConnection": "yes",
     "MaxSessions": "0",
     "MaxAuthTries": "0",
-    "ForceCommand": "internal-sftp",
 }
+# With any other value, the commands that hostundo sends may not reach the host.
+_HARMLESS = {"ForceCommand": ("none",), "ChrootDirectory": ("none", "/")}
 
 
 def bars(output: str, caller: State) -> Iterator[str]:
-    """Each reason reads the same whatever the setting's value, so two runs can be compared."""
+    """A reason reads the same for as long as it holds, so two runs can be compared."""
     settings: Settings = {}
     for keyword, _, values in (line.partition(" ") for line in output.splitlines()):
         settings.setdefault(keyword, []).extend(values.split())
@@ -35,6 +36,9 @@ def bars(output: str, caller: State) -> Iterator[str]:
         yield f"it would not listen on {caller['address']} port {caller['port']}"
     for keyword, value in _ENDING_EVERY_LOGIN.items():
         if settings.get(keyword.lower(), [])[:1] == [value]:
+            yield f"{keyword} is {value}"
+    for keyword, harmless in _HARMLESS.items():
+        if (value := " ".join(settings.get(keyword.lower(), ["none"]))) not in harmless:
             yield f"{keyword} is {value}"
     with suppress(KeyError):  # a user who is gone fails the fresh login anyway
         yield from _by_account(settings, caller)
@@ -102,6 +106,12 @@ def _by_method(settings: Settings, caller: State) -> Iterator[str]:
         yield f"AuthenticationMethods does not accept {method} alone"
     if settings.get(_SWITCHES[method].lower()) == ["no"]:
         yield f"{_SWITCHES[method]} is off"
+    revoked = " ".join(settings.get("revokedkeys", ["none"]))
+    if method == "publickey" and revoked != "none":
+        if not os.access(revoked, os.R_OK):
+            yield "the file of RevokedKeys cannot be read, so every key counts as revoked"
+        elif "key" in caller and caller["key"] in re.sub(r"(?m)^\s*#.*", "", read_text(revoked)):
+            yield "RevokedKeys lists the key of this login"
     other_sources = settings["authorizedkeyscommand"] + settings["trustedusercakeys"]
     if method == "publickey" and set(other_sources) == {"none"}:
         keys = "".join(read_text(_expanded(n, caller)) for n in settings["authorizedkeysfile"])

@@ -23,6 +23,10 @@ class Checker:
     program: ClassVar[str]
     roots: ClassVar[tuple[str, ...]]  # patterns for the files that it starts from
 
+    def starts(self) -> list[str]:
+        """The roots, with any that depend on the host."""
+        return list(self.roots)
+
     def includes(self, path: str, text: str) -> Iterable[str]:
         """Patterns for the files that this one draws in."""
         return ()
@@ -35,7 +39,7 @@ class Checker:
 
     def sources(self) -> tuple[list[str], dict[str, str]]:
         """The patterns for all of the configuration, and the text of each file that they match."""
-        patterns = list(self.roots)
+        patterns = self.starts()
         texts: dict[str, str] = {}
         for pattern in patterns:  # it grows as includes are found
             for path in sorted(set(glob(pattern)).difference(texts)):

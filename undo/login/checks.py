@@ -13,21 +13,38 @@ from hostundo.undo.errors import EXPECTED, HostundoError
 from hostundo.undo.login import sshd
 from hostundo.undo.login.caller import home
 from hostundo.undo.login.checker import Checker, Verdict
+from hostundo.undo.login.service import UNITS
 from hostundo.undo.login.start_up import StartUp
 from hostundo.undo.login.sudoers import Sudoers
 from hostundo.undo.programs import encode, find_program
 from hostundo.undo.resource import State
+from hostundo.undo.systemd import UNIT_FOLDER
 
 _SSHD = sshd.Sshd()
 _CHECKERS = (_SSHD, Sudoers(), StartUp())
+_ACCOUNTS = ("passwd", "shadow", "group", "gshadow", "subuid", "subgid")
+_GATES = (
+    "sudoers",
+    "nologin",
+    "nsswitch.conf",
+    "shells",
+    "hosts.allow",
+    "hosts.deny",
+    "default/ssh",
+)
 _FIX = "put that right; if it is meant, add --no-guard"
 
 
 def watched_paths(caller: State) -> list[str]:
     """What a recording must save, to be able to take back a lock-out."""
     keys = [f"{folder}/.ssh"] if (folder := home(caller)) else []
-    paths = [sshd.FOLDER, "/etc/pam.d", "/etc/sudoers", "/etc/sudoers.d", *keys]
-    return [path for path in paths if os.access(path, os.R_OK)]
+    folders = [sshd.FOLDER, "/etc/pam.d", "/etc/security", "/etc/sudoers.d", *keys]
+    accounts = [f"/etc/{name}{backup}" for name in _ACCOUNTS for backup in ("", "-")]
+    drop_ins = [f"{UNIT_FOLDER}/{unit}.d" for unit in UNITS]
+    files = [*accounts, *drop_ins, *(f"/etc/{name}" for name in _GATES)]
+    # A missing file is watched too, since making it may be what shuts the door.
+    possible = (path for path in files if os.path.isdir(os.path.dirname(path)))
+    return [*(path for path in folders if os.access(path, os.R_OK)), *possible]
 
 
 def note(caller: State, files: Sequence[str] | None = None) -> State:

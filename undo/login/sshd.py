@@ -9,11 +9,11 @@ from collections.abc import Iterator
 from hostundo.undo import systemd
 from hostundo.undo.errors import HostundoError
 from hostundo.undo.login.checker import Checker, Verdict
+from hostundo.undo.login.service import UNITS, Service
 from hostundo.undo.programs import run
 from hostundo.undo.resource import State
 
 FOLDER = "/etc/ssh"
-UNITS = ("ssh.service", "sshd.service")
 # The service makes that folder as it starts, and sshd looks for it after all else has passed.
 _NOT_RUNNING = "Missing privilege separation directory"
 
@@ -22,8 +22,11 @@ class Sshd(Checker):
     program = "sshd"
     roots = (f"{FOLDER}/sshd_config", f"{FOLDER}/ssh_host_*_key")
 
+    def starts(self) -> list[str]:
+        return [*self.roots, *Service().sources()]
+
     def includes(self, path: str, text: str) -> Iterator[str]:
-        for names in re.findall(r"(?mi)^[ \t]*(?:Include|HostKey)[ \t=]+(.*)", text):
+        for names in re.findall(r"(?mi)^[ \t]*(?:Include|HostKey|RevokedKeys)[ \t=]+(.*)", text):
             for quoted, bare in re.findall(r'"([^"]+)"|(\S+)', names.partition(" #")[0]):
                 yield os.path.join(FOLDER, quoted or bare)
 
@@ -32,14 +35,19 @@ class Sshd(Checker):
         if "user" in caller:  # the same checks, and then the settings for this very login
             login = "user={user},host={client},addr={client},laddr={address},lport={port}"
             test = ["-T", "-C", login.format(**caller)]
-        status, output, errors = run([self.program, *test], check=False)
-        if status and _NOT_RUNNING not in errors:
-            return Verdict(errors.splitlines() or [f"exit status {status}"], [])
-        if not output:
+        service = Service()
+        # The test comes first, so that no option of the service's can make sshd start.
+        for options in service.option_lists():
+            status, output, errors = run([self.program, *test, *options], check=False)
+            if status and _NOT_RUNNING not in errors:
+                faults = errors.partition("\nusage:")[0].splitlines() or [f"exit status {status}"]
+                given = [f"its unit gives it the options: {' '.join(options)}"] if options else []
+                return Verdict([*faults, *given], [])
+        if "user" not in caller:
             return Verdict([], [])
         from hostundo.undo.login.admission import bars
 
-        return Verdict([], list(bars(output, caller)))
+        return Verdict([], [*service.bars(), *(bars(output, caller) if output else ())])
 
     def rejection(self, faults: str) -> HostundoError:
         return HostundoError(

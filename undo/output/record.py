@@ -8,7 +8,7 @@ from hostundo.undo.output.ending import error_lines
 from hostundo.undo.output.problems import problem_lines
 from hostundo.undo.output.steps import totals
 from hostundo.undo.output.terminal import Line, count
-from hostundo.undo.phrases import in_units
+from hostundo.undo.phrases import RELOADING, in_units
 from hostundo.undo.resource import Report
 
 
@@ -16,7 +16,9 @@ def record_ending(report: Report) -> Iterator[Line]:
     if report["outcome"] != "rolled-back" and report.get("guard") != "fired":
         yield from _recorded(report)
     if "error" in report:
-        yield from error_lines(report)
+        # That services reload is part of the rollback, and no exception to it.
+        notes = [note for note in report.get("notes", ()) if RELOADING not in note["message"]]
+        yield from error_lines({**report, "notes": notes})
 
 
 def _recorded(report: Report) -> Iterator[Line]:
