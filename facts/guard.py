@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 
 LOGIN_PATIENCE = 8  # seconds of failed logins before a run is given up: sshd may be restarting
 _PAUSE = 1
+_MEND = "mend it through a session that is still open, or the host's console"
 _UNDOING = ("cleanup", "reset", "rollback")
 _GUARDED = ("apply", "record", *_UNDOING)
 _OTHERS_PATIENCE = guard.WINDOW + 20  # seconds, for the host to take back another's run
@@ -42,13 +43,20 @@ def _code(report: Report) -> str:
 
 
 def _send_when_settled(engine: "Engine", send: Callable[[], Report]) -> Report:
-    """An earlier run may be waiting. If it is our own, a fresh login is all that it lacks."""
-    report, deadline = send(), time.monotonic() + _OTHERS_PATIENCE
-    if _code(report) == "guard-pending":
-        with suppress(HostundoError), engine.fresh_login() as fresh:
-            fresh.call({"action": "confirm", "if_own": True, "login": engine.login})
-        while _code(report := send()) == "guard-pending" and time.monotonic() < deadline:
+    """An earlier run may be waiting. If it is our own, a login after its end is all it lacks."""
+    report, deadline, tried = send(), time.monotonic() + _OTHERS_PATIENCE, set()
+    while _code(report) == "guard-pending":
+        ended = report.pop("ended", "")
+        if time.monotonic() > deadline:
+            break
+        if ended in tried:
             time.sleep(_PAUSE)
+        else:  # with no token, this can only take back a run that was killed
+            tried.add(ended)
+            request = {"action": "confirm", "if_own": True, "ended": ended, "login": engine.login}
+            with suppress(HostundoError), engine.fresh_login() as fresh:
+                fresh.call(request)
+        report = send()
     return report
 
 
@@ -78,7 +86,8 @@ class _Confirmation:
             return self._undone(self._report or report, verdict)
         if not self._report:
             return report  # someone else has confirmed it, and its report has gone
-        return concluded(self._report, verdict)
+        report = concluded(self._report, verdict)
+        return {**report, **failure(self._kept_but_out())} if verdict.get("still_out") else report
 
     def _keep_trying(self, patience: float) -> Report | None:
         deadline = time.monotonic() + patience
@@ -127,7 +136,10 @@ class _Confirmation:
         return verdict
 
     def _ask(self, engine: "Engine", *, give_up: bool = False) -> Report:
-        return engine.call({"action": "verdict", "token": self._token, "give_up": give_up})
+        request = {"action": "verdict", "token": self._token, "give_up": give_up}
+        if self._report and self._action in _UNDOING:
+            request["undo"] = {"giving_up": self._report.get("giving_up", False)}
+        return engine.call(request)
 
     def _undone(self, report: Report, verdict: Report) -> Report:
         error, undone = self._why_undone(report, verdict), verdict.get("undone", {})
@@ -139,7 +151,7 @@ class _Confirmation:
         if verdict.get("still_out"):
             account = f"{undone.get('account', '')} Even so, no fresh login works yet.".strip()
             undone = {**undone, "account": account, "partly": True}
-            error.fix = "mend it through a session that is still open, or the host's console"
+            error.fix = _MEND
         return {**taken_back(report, undone, error), "guard": "fired"}
 
     def _why_undone(self, report: Report, verdict: Report) -> HostundoError:
@@ -163,6 +175,14 @@ class _Confirmation:
         if verdict["fate"] == "absent":
             message += f"; the host holds nothing of this {action}, or has rolled it back"
         return HostundoError(message, code="no-report", fix="run this again")
+
+    def _kept_but_out(self) -> HostundoError:
+        return HostundoError(
+            f"someone else has confirmed the {self._action}, so it stays, "
+            f"but a fresh login fails: {self._refusal}",
+            code="locked-out",
+            fix=_MEND,
+        )
 
     def _out_of_reach(self) -> HostundoError:
         return HostundoError(

@@ -128,6 +128,12 @@ def pending() -> str:
     return _marker()[0]
 
 
+def ended() -> str:
+    """The token of the pending run, once that has ended. Only a login after that can confirm it."""
+    token = pending()  # first, since without the lock the next run may begin at any time
+    return token if os.path.exists(_REPORT) else ""
+
+
 def details() -> State:
     """What the guard was armed with, or nothing if arming was cut short."""
     return _parsed(_marker()[1])

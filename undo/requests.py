@@ -54,10 +54,19 @@ def handle(request: Request, host: Host) -> Report:
         report: Report = action(request, host)
     except EXPECTED as error:
         report = failure(error)
+    if report.get("error", {}).get("code") == "guard-pending":
+        report["ended"] = load("guard:ended")()
     if host.contents.missing:
         report["missing"] = sorted(host.contents.missing)
     if warnings := [*host.warnings, *host.contents.warnings]:
         report = {**report, "warnings": [*report.get("warnings", ()), *warnings]}
+    if any(warning.get("code") == "unexplained-content" for warning in warnings):
+        # A fleet's summary repeats notes, but no warnings.
+        kept = f"saved contents that the log does not explain are kept in {places.RESCUED}"
+        report["notes"] = [
+            *report.get("notes", ()),
+            {"kind": "log", "id": places.LOG, "message": kept},
+        ]
     report = {"action": request["action"], **report}
     _journal({"action": "guard", **report["undone"]} if "undone" in report else report)
     return report

@@ -6,7 +6,7 @@ import os
 from functools import cached_property
 from itertools import takewhile
 
-from hostundo.undo import places, systemd
+from hostundo.undo import guard, places, systemd
 from hostundo.undo.errors import HostundoError
 from hostundo.undo.host import Host
 from hostundo.undo.ledger import Ledger, Trail
@@ -29,10 +29,10 @@ class ReversibleRun(Run):
         restored: int = sum(step.target.get("size", 0) for step in self.plan.due)
         return disk.f_bfree * disk.f_frsize - restored - _SPARE
 
-    def _saves(self, step: Step) -> bool:
+    def _copies(self, step: Step) -> bool:
         size = step.found.get("size", 0)
         if size > self._room:
-            return super()._saves(step)
+            return super()._copies(step)
         self._room -= size
         return True
 
@@ -89,9 +89,14 @@ def account(begin: Record, trail: Trail, report: Report) -> Report:
     return {"account": f"{said}. hostundo and its log stay on the host.", "partly": node}
 
 
-def discard_saved(host: Host, token: str) -> None:
-    """Once an undo is confirmed, drop its copies of what it removed. They may be secrets."""
-    ledger, found = host.ledger, find(token) if host.ledger.entries else None
-    if found and not ledger.log.damage:
-        for name in named_contents(list(found[1].before.values())) - needed_contents(ledger):
-            host.contents.discard(name)
+def discard_saved(host: Host, *, giving_up: bool = False) -> None:
+    """Drop the copies that the pending undo made of what it removed. They may be secrets."""
+    ledger, stored = host.ledger, set(host.contents.stored())
+    copies = stored.difference(guard.details().get("stored", stored))
+    if ledger.entries and not ledger.log.damage and (found := find(guard.pending())):
+        copies |= named_contents(list(found[1].before.values()))
+    needed = needed_contents(ledger)
+    if giving_up:  # nothing will be retried, and the store goes to the rescue folder
+        needed = named_contents([entry.original for entry in ledger.entries.values()])
+    for name in copies - needed:
+        host.contents.discard(name)

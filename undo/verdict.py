@@ -35,7 +35,7 @@ def taken_back(report: Report, undone: Report, error: Exception) -> Report:
 def concluded(report: Report, conclusion: Report) -> Report:
     """A confirmed run, with what came of tidying up after it."""
     whole = {**report, "guard": "confirmed"}
-    for name in ("rescued", "leftovers", "warnings"):
+    for name in ("rescued", "leftovers", "warnings", "notes"):
         if conclusion.get(name):
             whole[name] = [*report.get(name, ()), *conclusion[name]]
     failed = conclusion.get("leftovers") and report["outcome"] in ("done", "unchanged")

@@ -1,15 +1,19 @@
 """An undo over SSH stays only if a fresh login works afterwards."""
 
 import re
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import testinfra
 
 from hostundo.deploy.host_under_test import HostUnderTest
+from hostundo.facts.payload import Payload
 from hostundo.undo import guard
+from hostundo.undo.errors import HostundoError
 from tests.promises.job import HOLDS, SETUP, SPEC, assert_back
 from tests.support import node
 from tests.support.direct import Direct
+from tests.support.faults import Traced
 from tests.support.fleet import commands, count_commands, exists
 from tests.support.guard import (
     TOKEN,
@@ -290,3 +294,109 @@ def test_a_guarded_reset_works_on_a_full_disk_and_with_a_damaged_log(bare):
     assert (report["outcome"], report["guard"]) == ("leftovers", "confirmed")
     assert not exists(bare, "/etc/guarded")
     assert_no_guard(bare)
+
+
+SECRET = "files: {/etc/token: {content: hunter2, secret: true}}\n"
+
+
+def copies_of_the_secret(host):
+    return host.run("grep -rls hunter2 /var/lib/hostundo*", check=False).stdout
+
+
+def put_an_older_folder_back(host):
+    host.run("cp -a /var/lib/hostundo /srv/older")
+    Direct(host).apply(OTHER)
+    host.run("rm -r /var/lib/hostundo && mv /srv/older /var/lib/hostundo")
+
+
+def test_the_guards_copy_of_a_secret_is_not_rescued_with_a_damaged_log(bare):
+    Direct(bare).apply(SECRET)
+    put_an_older_folder_back(bare)
+    assert Remote(bare).change({"action": "reset", "forget": True})["rescued"]
+    assert copies_of_the_secret(bare) == ""
+
+
+def test_a_guarded_reset_tells_of_the_unexplained_contents_that_it_rescues(bare, cli):
+    Direct(bare).apply(FILE)
+    put_an_older_folder_back(bare)
+    bare.run("""cd /var/lib/hostundo; mkdir -p contents
+        echo lost > contents/$(echo lost | sha256sum | cut -c-64)""")
+    said = " ".join(cli(bare, "reset", "--yes", status=3).stdout.split())
+    assert "does not explain are kept in /var/lib/hostundo-rescued" in said
+    bare.run("grep -rqx lost /var/lib/hostundo-rescued")
+
+
+@pytest.mark.parametrize("action", ["reset", "rollback"])
+def test_files_that_change_under_an_undo_do_not_fail_it(bare, action):
+    Direct(bare).apply("files: {/opt/log: {content: first}}")
+    Direct(bare).apply("files: {/opt/log: {content: second}}")
+    bare.run("systemd-run -u w sh -c 'exec >>/opt/log; while :; do echo; sleep 0.001; done'")
+    Direct(bare).ask(action, token=TOKEN)
+    bare.run("systemctl stop w")
+    assert take_back(bare)["leftovers"] == []
+    assert bare.read("/opt/log").startswith("second")
+
+
+def test_a_hook_may_remove_a_file_that_the_reset_would(bare):
+    Direct(bare).apply(hook("host.reset.before", "rm /etc/guarded"))
+    assert Remote(bare).change({"action": "reset"})["outcome"] == "done"
+
+
+@pytest.mark.parametrize("file", ["log.jsonl", "engine.py"])
+def test_a_conclusion_that_is_killed_is_finished_when_the_controller_asks_again(bare, file):
+    before, direct = observe(bare), Direct(bare)
+    direct.apply(SECRET)
+    direct.ask("reset", token=TOKEN)
+    bare.run(guard.confirm_script(TOKEN, "reset"))
+    request = {"action": "verdict", "token": TOKEN, "undo": {"giving_up": False}}
+    kill = f"-P /var/lib/hostundo/{file} -e trace=unlink -e inject=unlink:signal=KILL"
+    assert Traced(bare, request, Payload()).run(kill)["outcome"] == "unknown"
+    assert copies_of_the_secret(bare) == ""
+    assert direct.call(request)["leftovers"] == []
+    assert_same(before, observe(bare))
+
+
+def test_a_login_made_while_a_run_is_at_work_cannot_confirm_it(bare):
+    spec = hook("host.prepare.after", "touch /run/at-work; sleep 6")
+    with ThreadPoolExecutor() as pool:
+        applying = pool.submit(Direct(bare).apply, spec, token=TOKEN)
+        wait_for(bare, "[ -e /run/at-work ]")
+        refusal = Direct(bare).ask("record", "failed", name="r", command=["true"])
+        assert refusal["ended"] == ""
+        early = Direct(bare).ask("confirm", "failed", if_own=True, ended=refusal["ended"])
+    assert (applying.result()["guard"], early["ended"]) == ("armed", TOKEN)
+    Direct(bare).ask("confirm", "failed", if_own=True, ended="another")
+    assert Remote(bare).guarded(OTHER)["guard"] == "confirmed"  # it logs in after the end
+    assert exists(bare, "/opt/hook")
+
+
+def test_a_run_that_someone_else_confirmed_fails_if_we_are_locked_out(bare, monkeypatch):
+    def refuse():
+        bare.run("hostundo confirm")
+        raise HostundoError("refused")
+
+    monkeypatch.setattr("hostundo.facts.guard.LOGIN_PATIENCE", 0)
+    assert Remote(bare, refuse).guarded(FILE, "failed")["error"]["code"] == "locked-out"
+
+
+def test_the_guard_keeps_no_copy_of_a_nodes_credential(bare):
+    bare.run(node.UNITS)
+    Direct(bare).apply(node.SPEC)
+    Direct(bare).apply("name: early\nfiles: {/etc/kubernetes/kubelet.conf: {content: none}}")
+    bare.write("/etc/kubernetes/kubelet.conf", "client-key-data: hunter2\n")
+    report = Direct(bare).ask("reset", name="early", token=TOKEN)
+    assert "no copy of it is kept" in str(report["notes"])
+    assert copies_of_the_secret(bare) == ""
+
+
+def test_a_cleanup_is_not_blamed_for_an_older_fault(bare):
+    bare.run(node.UNITS)
+    Direct(bare).apply(node.SPEC)
+    bare.write("/etc/ssh/sshd_config.d/old.conf", "PermitRootLogn no\n")
+    bare.run(node.START)
+    with_touch = "ExecStopPost=touch /etc/ssh/sshd_config.d"
+    bare.run(f"""
+        mkdir -p /run/systemd/system/kubelet.service.d && cd $_
+        printf '[Service]\\n{with_touch}\\n' > touch.conf && systemctl daemon-reload
+    """)
+    assert Remote(bare).change({"action": "cleanup", "level": "stop"})["outcome"] == "done"

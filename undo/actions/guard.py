@@ -6,7 +6,7 @@ import math
 import os
 import time
 
-from hostundo.undo import guard, install, places
+from hostundo.undo import guard, install, launcher, places
 from hostundo.undo.actions.boot import await_boot
 from hostundo.undo.errors import HostundoError
 from hostundo.undo.host import Host, load
@@ -40,7 +40,11 @@ def fire(request: Request, host: Host) -> Report:
 
 
 def confirm(request: Request, host: Host) -> Report:
-    """Keep the run that is waiting. With `if_own`, only one that this login proves harmless."""
+    """Keep the run that is waiting. With `if_own`, only one that this login proves harmless.
+
+    That is the run whose token the controller saw as `ended`, before it logged in.
+    """
+    ended = request.get("ended") if request.get("if_own") else guard.ended()
     if not guard.pending():
         return _UNCHANGED
     await_boot(host)
@@ -53,6 +57,12 @@ def confirm(request: Request, host: Host) -> Report:
         # Too late, if a rollback began and was cut short. And no checker has seen a killed run.
         if guard.has_fired() or (implied and not guard.kept_report()):
             return {**_UNCHANGED, "undone": _take_back(host)}
+        if not guard.is_kept() and guard.ended() not in ("", ended):
+            raise HostundoError(
+                "the run was still at work when this login was made, so that proves nothing",
+                code="guard-pending",
+                fix="run this again",
+            )
         guard.keep()
         return {"outcome": "done", "steps": [], **conclude(host)}
 
@@ -71,7 +81,7 @@ def conclude(host: Host) -> Report:
     host.ledger = Ledger.open()
     told: Report = {"rescued": [], "leftovers": []}
     if action not in REVERSIBLE:
-        load("reversal:discard_saved")(host, guard.pending())
+        load("reversal:discard_saved")(host, giving_up=bool(report.get("giving_up")))
     if report.get("giving_up"):
         told = load("actions.reset:give_up")(host, report["forgotten"])
     elif action != "apply" and not os.path.exists(places.RECORDING):
@@ -85,7 +95,8 @@ def verdict(request: Request, host: Host) -> Report:
 
     That is `waiting`, with its `report`; `kept`, with what came of concluding it; `undone` or
     `half-undone`, perhaps with its `report` and that of the rollback as `undone`; or `absent`. One
-    that was cut short is taken back first, and with `give_up` so is one that is waiting.
+    that was cut short is taken back first, and with `give_up` so is one that is waiting. With
+    `undo`, it is an undo that has ended, and a conclusion that was cut short is finished.
     """
     token = request["token"]
     await_boot(host)
@@ -98,7 +109,21 @@ def verdict(request: Request, host: Host) -> Report:
             if report and not (guard.has_fired() or request.get("give_up")):
                 return {"outcome": "unchanged", "fate": "waiting", "report": report}
             told = {"fate": "undone", "report": report, "undone": _take_back(host)}
-        return {"outcome": "unchanged", **(told or _fate(token))}
+        told = told or _fate(token)
+        if "undo" in request and not (guard.pending() or os.path.exists(places.RECORDING)):
+            told.update(_finish_leaving(host, told["fate"], request["undo"]["giving_up"]))
+        return {"outcome": "unchanged", **told}
+
+
+def _finish_leaving(host: Host, fate: str, giving_up: bool) -> Report:
+    """hostundo removes the guard before its log, and its log before its launcher."""
+    half_gone = not os.path.exists(places.LOG) and launcher.is_installed()
+    if fate != "kept" and not half_gone:
+        return {}
+    host.ledger = Ledger.open()
+    if half_gone and giving_up:
+        return dict(load("actions.reset:give_up")(host, []))
+    return {"leftovers": install.tidy_after_undo(host)}
 
 
 def _take_back(host: Host) -> Report:

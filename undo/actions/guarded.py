@@ -19,7 +19,7 @@ def note_logins(host: Host, plan: Plan | None = None) -> State:
     from hostundo.undo.login import caller, checks
 
     files = None
-    if plan and not any(key.kind == hooks.KIND for key in [*plan.wants, *plan.steps]):
+    if plan and plan.due and not any(key.kind == hooks.KIND for key in [*plan.wants, *plan.steps]):
         files = plan.files(step.key for step in plan.due)
         files = files if len(files) == len(plan.due) else None  # others may run any program
     return checks.note(caller.of(host.request), files)
@@ -56,6 +56,7 @@ def _arm_for_undo(plan: Plan, token: str) -> None:
         install.check_launcher()
         install.install(host)  # an older engine could not take this run back
         details = {"action": host.action, **note_logins(host, plan)}
+        details["stored"] = host.contents.stored()  # all others will be the guard's own copies
         guard.arm(token, details, takes_folder=takes_folder)
     except EXPECTED as error:
         guard.disarm()

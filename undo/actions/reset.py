@@ -8,7 +8,7 @@ from functools import partial
 from hostundo.undo import baseline, guard, hooks, install, places
 from hostundo.undo.actions import guarded
 from hostundo.undo.actions.boot import await_boot
-from hostundo.undo.host import Host
+from hostundo.undo.host import Host, load
 from hostundo.undo.ledger import Ledger
 from hostundo.undo.lock import locked
 from hostundo.undo.plan import Plan, plan_undo, without
@@ -79,6 +79,8 @@ def _with_hooks(request: Request, planned: list[Report], run: Run) -> Report:
 def _carry_out(request: Request, run: Run) -> Report:
     plan, host, whole = run.plan, run.host, not run.plan.wants
     if guard.pending() != request.get("token"):  # an earlier run's, which this reset overtakes
+        if "stored" in guard.details():
+            load("reversal:discard_saved")(host)
         guard.disarm()
     install.free_space()
     run.write()

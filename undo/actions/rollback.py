@@ -147,6 +147,9 @@ def _reinstate(host: Host, begin: Record, trail: Trail) -> Report:
 
     about = reversal.about_reinstating(begin, host.ledger)
     report = _go_back(trail, Run(plan_rollback(host, trail, of_undo=True), **about))
+    if not report["leftovers"]:
+        with suppress(OSError):
+            reversal.discard_saved(host)
     reversal.start_again(begin, report)
     return {**report, **reversal.account(begin, trail, report)}
 
