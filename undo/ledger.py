@@ -66,7 +66,8 @@ class Ledger:
             raise HostundoError(
                 f"{places.LOG} cannot be trusted: {self.log.damage[0]}",
                 code="damaged-log",
-                fix="run `hostundo reset`, which undoes what it can and reports the rest",
+                fix=f"put the latest copy of {places.HOME} back, if there is one. Otherwise run "
+                "`hostundo reset`, which undoes what it can and reports the rest",
             )
 
     def fold(self, record: Record) -> None:

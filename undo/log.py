@@ -66,6 +66,7 @@ class Log:
         # None of its originals are this host's.
         self.is_foreign = bool(witness and self._identity not in ("", witness.identity))
         self._suspicion = ""
+        self._loss = ""  # why the log stops short of what has happened to the host
         _refuse_newer(data[:4096].partition(b"\n")[0])
 
     @classmethod
@@ -104,16 +105,24 @@ class Log:
             for (position, line), record in zip(batch.items(), _unseal(batch.values())):
                 if record["n"] <= self.count:
                     continue
-                if record["n"] != self.count + 1 or position != self.length:
+                loss = record.pop("loss", "")
+                if loss and loss not in self.damage:
+                    self.damage.append(loss)
+                    self._loss = loss
+                if record["n"] != self.count + 1 + bool(loss) or position != self.length:
                     self.damage.append(
                         f"it is damaged between records {self.count} and {record['n']}"
                     )
                 self.count, self.length = record["n"], position + len(line) + 1
                 yield record
+        if self._loss and (_FOREIGN in self.damage or not self.is_foreign):
+            return  # the log tells of it already, and the checks below would only tell it again
         if self.length < self.promised:
             lost = f"it is cut short or damaged after record {self.count}"
-            self.damage.append(lost if self.data else "it is missing or empty")
+            self._loss = lost if self.data else "it is missing or empty"
+            self.damage.append(self._loss)
         elif mismatch := self._mismatch():
+            self._loss = mismatch
             self.damage.insert(0, mismatch)
             self.promised = self.length + 1  # so that it stays damaged when more is appended
 
@@ -144,11 +153,12 @@ class Log:
         if not self.count:
             origin = {"id": os.urandom(8).hex(), "machine": _machine()}
             records = [{"format": FORMAT, "hostundo": VERSION, **origin}, *records]
-        # A number is skipped after a lost tail, so that the damage stays visible.
-        first = self.count + 1 + (self.length < self.promised)
-        data = bytearray()
+        # After a lost tail a number is skipped, which keeps the damage visible to any version.
+        skips = self.length < self.promised
+        first, data = self.count + 1 + skips, bytearray()
         for number, record in enumerate(records, first):
-            data += seal({"n": number, **record})
+            why = {"loss": self._loss} if skips and number == first else {}
+            data += seal({"n": number, **record, **why})
         with open(places.LOG, "ab", opener=disk.open_private) as file:
             if file.tell() != self.length:
                 file.truncate(self.length)

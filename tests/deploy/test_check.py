@@ -32,7 +32,9 @@ def test_check_compares_with_the_spec_and_with_all_that_was_applied(bare, cli):
 
     assert "matches the spec" in cli(bare, "check", spec).stdout
     shown = cli(bare, "check", SPEC % ("node", "gpu"), status=2).stdout
-    assert "-worker" in shown and "+gpu" in shown and "Drift in 1 resource" in shown
+    assert "-worker" in shown and "+gpu" in shown and "Drift" not in shown
+    assert "unapplied changes to 1 resource" in shown
+    cli(bare, "check", spec.replace("worker", "worker, mode: '0644'"))  # as it is anyway
     assert "- path /etc/role" in cli(bare, "check", "name: node", status=2).stdout
     # The host is as these specs want it, but was never given them.
     assert "nodes is not applied" in cli(bare, "check", SPEC % ("nodes", "worker"), status=2).stdout
@@ -45,7 +47,8 @@ def test_check_compares_with_the_spec_and_with_all_that_was_applied(bare, cli):
     assert_same(before, observe(bare, paths=["/tmp", "/root"]))
 
     bare.run("echo y > /etc/other")
-    assert "~ path /etc/other" in cli(bare, "check", spec, status=2).stdout
+    shown = cli(bare, "check", spec, status=2).stdout
+    assert "~ path /etc/other" in shown and "Drift in 1 resource" in shown
     refused = bare.run("hostundo check node.yaml --local", check=False)
     assert refused.returncode == 1 and "reads no spec" in refused.stderr
     assert bare.run("hostundo check --local", check=False).returncode == 2

@@ -197,4 +197,4 @@ def test_a_wipe_names_what_it_deletes_before_and_after(pyinfra, cli, bare):
     bare.write("/var/lib/thing/state", "x")
     assert "/var/lib/thing" in pyinfra([bare], "hostundo.deploy.reset", "--dry")
     told = pyinfra([bare], "hostundo.deploy.reset", "-y")
-    assert "Deleted with the node: /var/lib/thing" in told
+    assert "Deleted with the node: what it made under /var/lib/thing" in told

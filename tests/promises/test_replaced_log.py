@@ -139,3 +139,15 @@ def test_the_launcher_runs_the_engine_that_a_guard_relies_on(bare):
     bare.run(f"{COPY_OVER} && sed -i '/^# witness/s/$/ and another engine/' {LAUNCHER}")
     assert Direct(bare).ask("reset", "leftovers", token="abc")["guard"] == "armed"
     assert "older copy" in bare.run("hostundo status", check=False).stdout
+
+
+def test_what_is_said_of_an_older_copy(bare):
+    apply_twice(bare)
+    bare.run(COPY_OVER)
+    assert "put the latest copy" in Direct(bare).ask("check", "failed")["error"]["fix"]
+    for _ in range(2):
+        assert len(Direct(bare).ask("reset", "leftovers")["leftovers"]) == 1
+    told = " ".join(bare.run("hostundo reset --yes --forget").stdout.split())
+    assert told.count("older copy") == 1 and "/etc/b" in told
+    for untrue in ("not by hostundo", "did not make", "--forget", "someone else", "damaged"):
+        assert untrue not in told

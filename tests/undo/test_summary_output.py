@@ -93,7 +93,7 @@ def test_a_fleets_summary_names_each_hosts_losses():
     assert len(summary) <= 24
     for told in (
         f"node9: Left: {KEY['id']}",
-        "All 40: Deleted with the node: /etc/cni/net.d,",
+        "All 40: Deleted with the node: what it made under /etc/cni/net.d,",
         "node7: Rescued: path /var/lib/kubelet/mine",
         f"{FOLDER}/var/lib/kubelet/mine",
         "node[1-8], node[10-40]: No credential",
@@ -145,3 +145,16 @@ def test_folders_are_opened_while_there_is_room_and_lose_no_path():
     for most in range(1, 15):
         kept = [path for inside in by_folder(paths, str, most).values() for path in inside]
         assert sorted(kept) == sorted(paths)
+
+
+def test_a_deleted_path_is_named_once_and_a_finished_reset_points_to_the_journal():
+    deleted = [{"kind": "path", "id": "/srv/app", "what": f"{n} paths"} for n in (7, 2)]
+    assert "made under /srv/app (7 paths + 2 paths)" in prose(shown(wiped(deleted=deleted)))
+    text = prose(shown(wiped(run=3)))
+    assert "journalctl -t hostundo" in text and "--verbose" not in text
+
+
+def test_the_parts_of_a_file_are_one_drifted_resource():
+    steps = [step("edit", f"/etc/j#json:/{key}", "update", title="/etc/j") for key in "ab"]
+    found = {"action": "check", "outcome": "different", "blockers": [], "unfinished": False}
+    assert shown({**found, "steps": steps})[-1].startswith("Drift in 1 resource.")

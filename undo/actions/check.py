@@ -8,7 +8,7 @@ from hostundo.undo.ledger import Ledger
 from hostundo.undo.plan import Plan, without
 from hostundo.undo.report import plan_report
 from hostundo.undo.requests import Request
-from hostundo.undo.resource import Report
+from hostundo.undo.resource import Report, Step
 
 _LISTS = ("steps", "blockers", "warnings")
 
@@ -46,8 +46,16 @@ def _with_spec(request: Request, host: Host, drift: Report) -> Report:
     plan = apply({**request, "dry": True}, host)
     if plan["outcome"] != "blocked":  # or else the contents that it lacks may be what blocks it
         host.contents.missing.clear()
-    report = {"name": request["name"], "outdated": plan["outcome"] != "unchanged"}
+    report = {"name": request["name"], "outdated": any(map(_matters, host.steps.values()))}
     for name in _LISTS:
         told = {(entry.get("kind"), entry.get("id")) for entry in plan[name]}
         report[name] = plan[name] + [e for e in drift[name] if (e["kind"], e["id"]) not in told]
+    drifted = {(found["kind"], found["id"]) for found in drift["steps"] + drift["blockers"]}
+    for found in plan["steps"] + plan["blockers"]:
+        found["unapplied"] = (found.get("kind"), found.get("id")) not in drifted
     return report
+
+
+def _matters(step: Step) -> bool:
+    """It changes the host, or comes or goes. Other words for the same state do not count."""
+    return step.due or step.undo or step.wants.keys() != step.entry.wants.keys()

@@ -84,15 +84,34 @@ def absence(report: Report) -> str:
 
 
 def _drift_lines(report: Report) -> Iterator[Line]:
-    drifted = {(found["kind"], found["id"]) for found in [*report["steps"], *report["blockers"]]}
+    findings = [*report["steps"], *report["blockers"]]
+    drifted = _count_resources([found for found in findings if not found.get("unapplied")])
+    unapplied = _count_resources([found for found in findings if found.get("unapplied")])
     if absent := absence(report):
         yield "bad", absent
-    elif drifted:
-        yield "bad", f"Drift in {count(len(drifted), 'resource')}. Apply the spec to put it right."
+    elif findings:
+        if drifted:
+            yield "bad", f"Drift in {count(drifted, 'resource')}. Apply the spec to put it right."
+        if unapplied:
+            yield "bad", f"The spec has unapplied changes to {count(unapplied, 'resource')}."
     elif report.get("outdated"):
         yield "bad", "The spec has changed since it was applied. Apply it to record that."
     if report["unfinished"]:
         yield "bad", "A run has not finished. If none is under way, apply or reset."
+
+
+def _count_resources(findings: list[Report]) -> int:
+    """As they are listed: the parts of one file go by one title, and its blockers by that too."""
+    titles = {
+        (found["kind"], found["id"]): found["title"] for found in findings if "title" in found
+    }
+    keys = ((found["kind"], found["id"]) for found in findings)
+    return len({(kind, titles.get((kind, name), name)) for kind, name in keys})
+
+
+def is_log_damaged(report: Report) -> bool:
+    """Then hostundo cannot tell its own changes from others'."""
+    return any(warning["code"] == "damaged-log" for warning in report.get("warnings", ()))
 
 
 def foreign_differences(report: Report) -> list[Report]:
@@ -110,10 +129,8 @@ def _finished(report: Report) -> Iterator[Line]:
         yield from wrapped("bold", report["account"], "  ")
     if foreign:
         style = "bad" if report["outcome"] == "leftovers" and not report.get("leftovers") else "~"
-        yield (
-            style,
-            f"The snapshot shows {count(foreign, 'difference')} that hostundo did not make.",
-        )
+        whose = "the log does not explain" if is_log_damaged(report) else "hostundo did not make"
+        yield style, f"The snapshot shows {count(foreign, 'difference')} that {whose}."
         if style == "bad":
             yield style, "With --strict, that is a failure."
     elif "differences" in report and not report.get("leftovers"):

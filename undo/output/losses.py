@@ -29,7 +29,9 @@ def loss_sentences(report: Report, room: Room) -> Iterator[Line]:
     for name, label in _STAYING.items():
         if report.get(name):
             yield "", f"{label} that stay: {room.names(report[name], 3 * WIDTH)}"
-    deleted = grouped(report.get("deleted", ()), lambda entry: bool(entry.get("foreign")))
+    deleted = grouped(
+        _once_each(report.get("deleted", ())), lambda entry: bool(entry.get("foreign"))
+    )
     if False in deleted:
         yield "", f"Deleted with the node: {_own_state(deleted[False], room)}"
     yield from _rescued(report.get("rescued", ()), room)
@@ -67,15 +69,27 @@ def credential_sentences(report: Report, room: Room) -> Iterator[Line]:
         yield "bad", f"A credential of the node {where}: {reason}"
 
 
+def _once_each(deleted: Sequence[Report]) -> Iterator[Report]:
+    """A path may be gone through more than once."""
+    for alike in grouped(deleted, lambda e: (e["kind"], e["id"], e.get("foreign"))).values():
+        yield {**alike[0], "what": " + ".join(filter(None, (e.get("what") for e in alike)))}
+
+
 def _own_state(deleted: Sequence[Report], room: Room) -> str:
+    paths = [entry for entry in deleted if entry["kind"] == "path"]
+    others = [entry for entry in deleted if entry["kind"] != "path"]
     if room.fits(len(deleted), _MOST_IN_FULL):
-        return room.resources(deleted, _MOST_PATHS)
-    paths = [{**entry, "what": ""} for entry in deleted if entry["kind"] == "path"]
-    others = kinds_counted(entry for entry in deleted if entry["kind"] != "path")
-    return ", ".join(filter(None, [room.resources(paths, _MOST_PATHS), others]))
+        rest = room.resources(others, _MOST_PATHS)
+    else:
+        paths, rest = [{**entry, "what": ""} for entry in paths], kinds_counted(others)
+    made = f"what it made under {room.resources(paths, _MOST_PATHS)}" if paths else ""
+    return "; ".join(filter(None, [made, rest]))
 
 
 def _rescued(rescued: Sequence[Report], room: Room) -> Iterator[Line]:
+    for kept in (kept for kept in rescued if kept["kind"] == "log"):
+        yield "~", f"Rescued: {kept['id']} may hold originals, so it is moved to {kept['place']}"
+    rescued = [kept for kept in rescued if kept["kind"] != "log"]
     if room.fits(len(rescued), _MOST_IN_FULL):
         for kept in rescued:
             not_made = "the node did not make it, so it is moved to"

@@ -4,7 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from hostundo.undo.output.ending import UNDOING, ending_lines, foreign_differences, has_run
+from hostundo.undo.output.ending import (
+    UNDOING,
+    ending_lines,
+    foreign_differences,
+    has_run,
+    is_log_damaged,
+)
 from hostundo.undo.output.folding import SCREEN, WHOLE, Room
 from hostundo.undo.output.losses import (
     credential_sentences,
@@ -22,7 +28,6 @@ _BETWEEN = 4  # the empty lines between the parts, and the word on folding
 _FEWEST_DIFFERENCES = 6
 _LONGEST_DIFF = 60
 _FROM_THE_RUN = ("hook-failed", "unexplained-content", "write-failed")  # warnings in no plan
-_FOLDED = "(Long lists are folded. --verbose and --json give them whole.)"
 
 
 def report_lines(
@@ -44,7 +49,9 @@ def report_lines(
     steps = [] if again else _step_lines(report, room, spare - len(foreign))
     output = [("dim", f"  | {line}") for line in report.get("output", "").splitlines()]
     if room.folded:
-        (foreign or steps or output).append(("dim", _FOLDED))
+        (foreign or steps or output).append(
+            ("dim", f"(Long lists are folded.{_where_unfolded(report, room)})")
+        )
     for position, part in enumerate(filter(None, [output, steps, foreign, remarks, ending])):
         yield from [("", ""), *part] if position else part
 
@@ -57,6 +64,14 @@ def deploy_lines(report: Report) -> Iterator[Line]:
     yield from _foreign_lines(report, room, _HEIGHT)
     yield from _remarks(report, room, plan_shown=False)
     yield from paragraphs([*loss_sentences(report, room), *credential_sentences(report, room)])
+
+
+def _where_unfolded(report: Report, room: Room) -> str:
+    if not has_run(report):
+        return " --verbose and --json give them whole."
+    # A run cannot be asked for its report again.
+    in_journal = report["action"] == "reset" and "run" in report and room.screens == SCREEN
+    return " The host has more: journalctl -t hostundo" if in_journal else ""
 
 
 def _step_lines(report: Report, room: Room, spare: int) -> list[Line]:
@@ -76,9 +91,13 @@ def _step_lines(report: Report, room: Room, spare: int) -> list[Line]:
 
 def _remarks(report: Report, room: Room, plan_shown: bool) -> Iterator[Line]:
     # A plan's warnings are not told again, under the plan or beside the leftovers they became.
-    told = plan_shown or report.get("leftovers")
+    told = plan_shown or report.get("leftovers") or report.get("forgotten")
     warnings = [w for w in report.get("warnings", ()) if not told or w["code"] in _FROM_THE_RUN]
-    report = {**report, "warnings": warnings}
+    forgotten = [
+        {**found, "fix": ""} if "--forget" in found["fix"] else found
+        for found in report.get("forgotten", ())
+    ]
+    report = {**report, "warnings": warnings, "forgotten": forgotten}
     if has_run(report):
         yield from paragraphs(note_sentences(report, room))
         report["notes"] = ()
@@ -104,7 +123,9 @@ def _foreign_lines(report: Report, room: Room, most: int) -> list[Line]:
         fitting = room.fits(len(listed), _LONGEST_DIFF)
         return listed if fitting else difference_lines(foreign, room, _LONGEST_DIFF)
     heading: Line = "bold", "Changed since the snapshot, and not by hostundo:"
-    if report["action"] == "record":
+    if is_log_damaged(report):
+        heading = "bold", "Changed since the snapshot, by others or in runs that the log has lost:"
+    elif report["action"] == "record":
         heading = "~", "Not undoable, since it was not watched:"
     return [heading, *difference_lines(foreign, room, most - 1)]
 
