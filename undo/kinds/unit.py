@@ -185,10 +185,11 @@ class Unit(Kind):
             self._jobs("stop", revived)
             self._graph.show([step.id for step in revived])
         failed = [step.id for step in steps if now[step.id]["ActiveState"] == "failed"]
-        if failed:
-            systemctl("reset-failed", units=failed, check=False)
         wanted = [step for step in steps if step.target["running"]]
         stale = [s for s in wanted if s in running and s.triggered and s.found["running"]]
+        # Restarting on the files that are now undone may have used up a unit's limit of starts.
+        if spent := [*failed, *(step.id for step in stale if step.undo)]:
+            systemctl("reset-failed", units=spent, check=False)
         self._jobs("restart", [s for s in stale if now[s.id]["LoadState"] == "loaded"])
         starting = [step for step in wanted if step not in running]
         paused = [service for step in starting for service in self._graph.holding_socket(step.id)]
