@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, ClassVar
 
@@ -132,6 +133,11 @@ class Kind:
 
     def save(self, step: Step) -> None:
         """Put in the store whatever writing `step.found` back would need. It may amend that."""
+
+    def copy(self, step: Step) -> None:
+        """As `save`, where the original is safe already. An undo goes on without its copy."""
+        with suppress(*EXPECTED if step.undo else ()):
+            self.save(step)
 
     def changed_by_others(self, step: Step) -> bool:
         """Whether this step is about to replace a state that we neither wrote nor recorded."""

@@ -3,19 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
 from hostundo.undo import rescue
-from hostundo.undo.errors import EXPECTED, HostundoError, explain
+from hostundo.undo.errors import HostundoError, explain
 from hostundo.undo.kind import Kind
 from hostundo.undo.ledger import begin_record, entry_record
 from hostundo.undo.log import Record
 from hostundo.undo.plan import Plan
-from hostundo.undo.resource import REVEALING, Entry, Key, Report, Stage, State, Step
-
-_CHANGING_LIMIT = 64 << 20  # bytes of a file that is copied through memory
+from hostundo.undo.resource import REVEALING, Entry, Key, Report, Stage, Step
 
 
 class Run:
@@ -114,26 +111,7 @@ class Run:
         if self._saves(step):
             kind.save(step)
         elif not credential and self._copies(step):
-            self._copy(kind, step)
-
-    def _copy(self, kind: Kind, step: Step) -> None:
-        """Only taking this run back would need the copy, so the run goes on without it."""
-        try:
-            kind.save(step)
-        except EXPECTED:
-            if step.key.kind == "path":  # a service or a hook may have changed it since the plan
-                with suppress(*EXPECTED):
-                    step.before = self._save_as_it_is(step.id)
-
-    def _save_as_it_is(self, path: str) -> State:
-        """It is read only once, so it may go on changing."""
-        from hostundo.undo.files.reading import read_path
-
-        data = bytearray()
-        state = read_path(path, limit=_CHANGING_LIMIT, into=data)
-        if state["type"] == "file":
-            self.host.contents.save(state["content"], [bytes(data)])
-        return state
+            kind.copy(step)
 
     def _discard_rescued(self) -> None:
         """For `no_rescue`. Kinds rescue all the same, since that may be what clears the way."""
@@ -145,8 +123,7 @@ class Run:
                 self.host.tell("deleted", step.key, what="someone else's version", foreign=True)
 
     def _saves(self, step: Step) -> bool:
-        """Whether a later undo needs what is found. A new boot has a new original."""
-        return step.entry.original is None or not (step.undo or step.key.kind == "path")
+        return step.entry.original is None  # a new boot has a new original
 
     def _copies(self, step: Step) -> bool:
         return not step.undo

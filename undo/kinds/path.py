@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from functools import cached_property
 
 from hostundo.undo import rescue
 from hostundo.undo.contents import SAVE_LIMIT
-from hostundo.undo.errors import HostundoError
+from hostundo.undo.errors import EXPECTED, HostundoError
 from hostundo.undo.files.folders import ancestors, follow_links
 from hostundo.undo.files.kind import CHANGE_OVER, PACKAGE_SETTINGS, FileKind
 from hostundo.undo.files.reading import ABSENT, file_chunks, read_path, same_path, still_as_read
@@ -18,6 +19,7 @@ from hostundo.undo.kind import Description
 from hostundo.undo.resource import Key, Stage, State, Step
 
 TREE_LIMIT = 10_000
+_CHANGING_LIMIT = 64 << 20  # bytes of a file that is copied through memory
 
 
 class Path(FileKind):
@@ -183,6 +185,17 @@ class Path(FileKind):
         content = step.target.get("content")
         if content and content != step.found.get("content") and self.is_volatile(step.id):
             self.host.contents.save(content)  # for the next boot
+
+    def copy(self, step: Step) -> None:
+        try:
+            self.save(step)
+        except EXPECTED:  # a service or a hook may have changed it since it was read
+            with suppress(*EXPECTED):
+                data = bytearray()  # read only once, so that it may go on changing
+                now = read_path(step.id, limit=_CHANGING_LIMIT, into=data)
+                if now["type"] == "file":
+                    self.host.contents.save(now["content"], [bytes(data)])
+                step.before = now
 
     def rescue(self, step: Step) -> str | None:
         found, left = step.found, step.entry.left or {}
