@@ -11,7 +11,7 @@ BENCHMARKS := cleanup fleet kubeadm scale snapshot
 # Tests start the command hundreds of times, and each would compile it anew.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo lint test test-node test-sweep docs bench $(BENCHMARKS:%=bench-%)
+.PHONY: demo lint test test-quick test-node test-sweep docs bench $(BENCHMARKS:%=bench-%)
 
 demo: $(INSTALLED)
 	$(BIN)/hostundo demo
@@ -26,6 +26,9 @@ test: lint
 	$(PYTEST) -m "not node and not sweep"
 	HOSTUNDO_TEST_RELEASE=bullseye $(PYTEST) $(ON_OTHER_RELEASES)
 	HOSTUNDO_TEST_RELEASE=trixie $(PYTEST) $(ON_OTHER_RELEASES) tests/undo/firewall/test_flush.py
+
+test-quick: $(INSTALLED)
+	$(PYTEST) -m "unit and not slow"
 
 test-node: $(INSTALLED)
 	$(BIN)/pytest -m node

@@ -1,5 +1,6 @@
 """Disposable hosts for every test. No test acts on the machine that runs it."""
 
+import inspect
 import os
 
 import pytest
@@ -13,6 +14,17 @@ from tests.support.cli import Cli  # noqa: E402
 RELEASE = os.environ.get("HOSTUNDO_TEST_RELEASE", "bookworm")
 NODE_FIXTURES = {"node_vm", "cluster"}
 VM_FIXTURES = {"vm", *NODE_FIXTURES}
+# Every fixture that gives a host asks for one of these.
+SANDBOX_FIXTURES = {"sandbox", "hostundo_sandbox"}
+# These start a sandbox themselves, or in a program that they run.
+OWN_SANDBOX = {
+    "test_hosts_behind_the_relay_keep_their_own_identities",
+    "test_nothing_outlives_its_owner",
+    "test_the_example_passes",
+    "test_the_example_fails_readably_with_a_careless_uninstaller",
+}
+# These need no host, but together would take `make test-quick` past its 30 s.
+SLOW_FILES = {"test_discreet_errors.py", "test_input_limits.py", "test_packaging.py"}
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -25,6 +37,16 @@ def pytest_collection_modifyitems(items):
             item.add_marker(pytest.mark.vm)
         if item.get_closest_marker("vm"):
             item.add_marker(pytest.mark.xdist_group("vm"))
+        if not (fixtures & SANDBOX_FIXTURES or _gets_a_host_as_it_runs(item)):
+            item.add_marker(pytest.mark.unit)
+        if item.path.name in SLOW_FILES:
+            item.add_marker(pytest.mark.slow)
+
+
+def _gets_a_host_as_it_runs(item):
+    """A test that takes `request` can ask for any fixture."""
+    takes_request = "request" in inspect.signature(item.function).parameters
+    return takes_request or item.originalname in OWN_SANDBOX
 
 
 @pytest.fixture(scope="session")

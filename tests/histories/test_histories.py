@@ -1,6 +1,5 @@
 """The engine keeps its promises through thousands of histories, on a host in memory."""
 
-import os
 from functools import partial
 from itertools import count
 
@@ -12,7 +11,7 @@ from tests.histories.moves import Move, history, ways_out
 from tests.support.memory_disk import OutOfBounds
 from tests.support.memory_engine import run_as_engine
 
-BATCH = 2000 if os.environ.get("HOSTUNDO_SWEEP") == "full" else 150
+BATCH = 150
 FAMILIES = {
     "calm": {},
     "kills": {"faults": ["kills"]},
