@@ -12,7 +12,7 @@ from collections.abc import Callable
 from queue import Queue
 from threading import Thread
 
-_THREADS, _BATCH = 16, 16  # with the queue, at most half of the usual 1024 descriptors
+_THREADS, _BATCH = 64, 4  # with the queue, at most half of the usual 1024 descriptors
 _SAMPLE, _SLOW_SECONDS = 200, 0.0002
 
 
