@@ -85,11 +85,16 @@ class Ledger:
         if record["action"] in REVERSIBLE:
             trail, earlier = Trail(record["run"]), self.last_apply
             # An apply that finishes a killed one stands or falls with it.
-            if self.trail and "outcome" not in earlier and earlier["name"] == record["name"]:
+            if self.trail and self._was_cut_short() and earlier["name"] == record["name"]:
                 trail = replace(self.trail, run=trail.run, inherited=set(self.trail.before))
             self.last_apply, self.trail = self.last_run, trail
         elif record["action"] == "reset":
             self.trail = None
+
+    def _was_cut_short(self) -> bool:
+        """A killed apply that a boot has finished is over, although it never logged its end."""
+        entries = self.entries.values()
+        return "outcome" not in self.last_apply and not all(entry.settled for entry in entries)
 
     def _end(self, record: Record) -> None:
         self.last_run["outcome"] = record["outcome"]

@@ -9,7 +9,7 @@ from typing import Any
 from hostundo.undo import rescue
 from hostundo.undo.errors import HostundoError, explain
 from hostundo.undo.kind import Kind
-from hostundo.undo.ledger import begin_record, entry_record
+from hostundo.undo.ledger import Ledger, begin_record, entry_record
 from hostundo.undo.log import Record
 from hostundo.undo.plan import Plan
 from hostundo.undo.resource import REVEALING, Entry, Key, Report, Stage, Step
@@ -53,13 +53,13 @@ class Run:
         """Log how each resource was left. `kept` gives entries to go back to, for a rollback."""
         entries, failed = self.host.ledger.entries, bool(self.leftovers)
         steps, kept = self.plan.steps, kept or {}
-        restored = (key for key in kept if key not in steps or not steps[key].leftovers)
-        records = [entry_record("keep", key, kept[key]) for key in restored]
         # What a step's write also changed, or a restart ties to it, is needed when it is retried.
         waiting = {key for step in steps.values() if step.leftovers for key in step.effects}
         waiting.update(self.plan.tied_to([key for key in steps if steps[key].leftovers]))
+        held = {key for key, s in steps.items() if s.leftovers or (s.undo and key in waiting)}
+        records = [entry_record("keep", key, kept[key]) for key in kept if key not in held]
         for key, step in steps.items():
-            if step.leftovers or key in kept or (step.undo and key in waiting):
+            if key in held or key in kept:
                 continue
             if step.undo:
                 records.append({"type": "release", **key._asdict()})
@@ -185,6 +185,13 @@ class Run:
             # Undo relies on nothing new in the log, so a full or failing disk must not stop it.
             if any(step.entry.original is None and not step.undo for step in self.plan.due):
                 raise
+            if self._unlogged and self.host.action == "rollback" and self._revives():
+                raise
+
+    def _revives(self) -> bool:
+        """Whether a rollback puts back what the log calls undone, and a reset would so miss."""
+        logged = Ledger.open().entries
+        return any(s.key not in logged and s.target != s.entry.original for s in self.plan.due)
 
     def _promise(self) -> None:
         """An undo makes no new original, so losing its records is no damage."""

@@ -92,7 +92,7 @@ class Judge:
         self.troubled = False  # whether a write may be half done
         self.faults = self.comparisons = 0  # how many struck, and how often the model was asked
         # For the cases in left_out.py.
-        self.abandoned = self.spare_boot_unit = False
+        self.abandoned = False
         self.boots_with_dropped_effect = set()
 
     def play(self, move):
@@ -116,7 +116,7 @@ class Judge:
         wrong = {name: (found[name], s) for name, s in expected.items() if found[name] != s}
         require(not wrong, "the host is as the model has it", wrong)
         needed = self.model.needs_boot_unit()
-        right = (BOOT_UNIT in found) == needed or (self.spare_boot_unit and not needed)
+        right = (BOOT_UNIT in found) == needed
         require(right, "the boot unit is there just while it is needed")
 
     def _edit(self, file):
@@ -159,7 +159,7 @@ class Judge:
             self.troubled = True
             self._reboot()
         undone = move.guard and self._settle_guard(move, report)
-        self.abandoned = self._is_left_out(move, report, undone)
+        self.abandoned = self._is_left_out(move, undone)
         if self.abandoned:
             return
         calm = not (struck or self.troubled)
@@ -175,14 +175,9 @@ class Judge:
         if outcome in SUCCESS and not undone and move[:2] == ("reset", None):
             self._require_given_back()
 
-    def _is_left_out(self, move, report, undone):
+    def _is_left_out(self, move, undone):
         went_back = undone or move.action == "rollback"
-        return (
-            left_out.unlogged_rollback(move, self.host)
-            or left_out.rollback_fails_at_a_cause(move, report)
-            or (undone and left_out.guarded_rollback_to_drift(self.model, move, self.edits))
-            or (went_back and self.boots_with_dropped_effect - {self.host.boot})
-        )
+        return went_back and self.boots_with_dropped_effect - {self.host.boot}
 
     def _settle_guard(self, move, report):
         """Whether the guard took the run back."""
@@ -217,7 +212,7 @@ class Judge:
             kept = not text or text == host.read(file)["text"] or text in host.rescued()
             require(kept, "nobody's data is lost", file, text)
         self.model, self.unfinished, self.troubled = Model(), None, False
-        self.spare_boot_unit, self.boots_with_dropped_effect = False, set()
+        self.boots_with_dropped_effect = set()
         self.model.files = {file: host.read(file) for file in FILES}
         self.stale.clear()
 
@@ -234,11 +229,8 @@ class Judge:
             return
         if unfinished:
             cut_short, number, boot, configuration = unfinished
-            if left_out.finished_by_boot(move, outcome, boot, self.host):
-                return
             if plain == cut_short and left_out.retry_for_another_name(old, move):
                 return
-            self.spare_boot_unit |= left_out.repeated_reset_of_a_name(move)
             if cut_short.action == "apply" and report.get("of", {}).get("move") == number:
                 self.model = old.without_rollback()
             elif plain == cut_short:

@@ -53,9 +53,9 @@ def _look(request: Request, host: Host) -> tuple[Plan, Report]:
         {"kind": "log", "id": places.LOG, "code": "damaged-log", "message": damage, "fix": ""}
         for damage in ledger.log.damage
     ]
-    anything = (
-        any(name in by_name for by_name in ledger.wants.values()) if name else install.is_present()
-    )
+    named = any(name in by_name for by_name in ledger.wants.values())
+    # An earlier try may have left only what served that name, such as the boot unit.
+    anything = named or any(step.undo for step in plan.due) if name else install.is_present()
     report["outcome"] = "planned" if anything else "unchanged"
     if anything:
         require_approved(report["fingerprints"], request.get("approved"))
