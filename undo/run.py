@@ -133,7 +133,7 @@ class Run:
         first = entry.original is None
         return Entry(
             # Until its undo is verified a resource stays its name's, so that a retry finds it.
-            wants=step.wants or entry.wants,
+            wants={**entry.wants, **step.wants},
             original=step.before if first else entry.original,
             left=entry.left if step.effect else dict(step.target),
             effects=step.effects,

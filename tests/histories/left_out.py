@@ -3,20 +3,17 @@
 Whoever mends one deletes its function and its use, and the histories then hold the engine to it.
 """
 
-from tests.histories.memory_host import CAUSE, CONFIGURATION, EFFECTS, FILES
+from tests.histories.memory_host import CAUSE, CONFIGURATION, EFFECTS
 
 
 def retry_for_another_name(model, move):
-    """A second try passes over an unfinished write of what only other names now want."""
+    """A second try passes over an effect that only other names want, and that the first changed."""
     if not move.name:
         return False
     new = model.apply(move.name, move.spec or {})
-    if model.wanted(CAUSE) != new.wanted(CAUSE) and any(
+    return model.wanted(CAUSE) != new.wanted(CAUSE) and any(
         new.wanted(effect) and effect not in (move.spec or ()) for effect in EFFECTS
-    ):
-        return True
-    dropped = (file for file in FILES if file not in (move.spec or ()))
-    return any(new.wanted(file) not in ({}, model.wanted(file)) for file in dropped)
+    )
 
 
 def drops_an_effect(model, move):
