@@ -117,6 +117,15 @@ def test_no_write_that_races_with_an_edit_is_lost(bare, way, pause):
     bare.run("seq 0 $(($(cat /root/count) - 1)) | cmp - /etc/busy")
 
 
+def test_edits_do_not_taint_debians_kernel(vm):
+    vm.write("/root/writer.py", WRITER)
+    vm.run("touch /etc/busy /etc/quiet; systemd-run -u writer python3 /root/writer.py opens 0.002")
+    Direct(vm).apply("edits: {/etc/busy: {lines: [ours]}, /etc/quiet: {lines: [ours]}}")
+    Direct(vm).ask("reset")
+    vm.run("systemctl stop writer && rm /etc/busy /etc/quiet /root/writer.py")
+    assert vm.read("/proc/sys/kernel/tainted") == "0\n"
+
+
 @pytest.mark.parametrize(
     "write",
     ["echo theirs >> quiet", "(cat quiet; echo theirs) > new; mv new quiet"],

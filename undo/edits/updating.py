@@ -10,14 +10,14 @@ import errno
 import os
 import time
 from collections.abc import Callable
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, nullcontext, suppress
 
 from hostundo.undo import disk, libc, rescue
 from hostundo.undo.contents import Contents
 from hostundo.undo.edits.shared_file import SharedFile
 from hostundo.undo.errors import EXPECTED, HostundoError
 from hostundo.undo.files import in_place, intents, writing
-from hostundo.undo.files.exclusion import has_writers, opens_held_back, writers_paused
+from hostundo.undo.files.exclusion import has_writers, leased, opens_held_back, writers_paused
 from hostundo.undo.files.folders import ancestors, make_parents, opened, parent_of
 from hostundo.undo.files.reading import file_chunks, same_path, still_as_read
 from hostundo.undo.files.references import References
@@ -118,7 +118,9 @@ class Update:
                 shared = SharedFile.of_open(self.path, descriptor, self.contents)
                 target = self.edited(shared, False)
                 if not self._bytes(target).startswith(self._bytes(shared.state)):
-                    stack.enter_context(writers_paused(descriptor))  # an append needs no pause
+                    # An append needs neither of these.
+                    stack.enter_context(opens_held_back(descriptor) if self.busy else nullcontext())
+                    stack.enter_context(writers_paused(descriptor))
                     shared = SharedFile.of_open(self.path, descriptor, self.contents)
                     target = self.edited(shared, False)
                 content = [self._bytes(target)]
@@ -139,7 +141,7 @@ class Update:
         self._stage(shared, target)
         withdrawn = None
         # Whoever opens the new file waits until it has those writes too.
-        with opened(self.temporary, os.O_RDWR) as new, opens_held_back(new):
+        with opened(self.temporary, os.O_RDWR) as new, leased(new):
             if not still_as_read(self.path, shared.state):
                 return False
             _rename(self.temporary, self.path, _EXCHANGE)

@@ -13,6 +13,9 @@ from hostundo.undo import libc
 
 _FAN_CLOEXEC, _FAN_CLASS_CONTENT, _FAN_MARK_ADD, _FAN_OPEN_PERM = 0x1, 0x4, 0x1, 0x10000
 
+# The kernel calls a lease gone as soon as somebody waits for it.
+_leased: set[int] = set()
+
 
 def _lease(descriptor: int, kind: int) -> bool:
     try:
@@ -25,47 +28,48 @@ def _lease(descriptor: int, kind: int) -> bool:
 
 
 @contextmanager
-def leased(descriptor: int, kind: int = fcntl.F_WRLCK) -> Iterator[bool]:
+def leased(descriptor: int, kind: int = fcntl.F_WRLCK, patience: float = 0) -> Iterator[bool]:
     """Whether nobody else has it open. If so, they wait to open it until the block ends."""
-    held = _lease(descriptor, kind)
+    deadline = time.monotonic() + patience
+    while not (held := _lease(descriptor, kind)) and time.monotonic() < deadline:
+        time.sleep(0.0002)
     try:
+        _leased.update([descriptor] if held else ())
         yield held
     finally:
         if held:
+            _leased.discard(descriptor)
             _lease(descriptor, fcntl.F_UNLCK)
 
 
 def is_ours_alone(descriptor: int) -> bool:
-    if fcntl.fcntl(descriptor, fcntl.F_GETLEASE) == fcntl.F_WRLCK:
-        return True
+    if descriptor in _leased:
+        return bool(fcntl.fcntl(descriptor, fcntl.F_GETLEASE) == fcntl.F_WRLCK)
     with leased(descriptor) as alone:
         return alone
 
 
 def has_writers(reader: int, patience: float = 0) -> bool:
     """Whether anyone has it open for writing. Where there are no leases, anyone may."""
-    deadline = time.monotonic() + patience
-    while True:
-        with leased(reader, fcntl.F_RDLCK) as quiet:
-            if quiet or time.monotonic() >= deadline:
-                return not quiet
-        time.sleep(0.001)
+    with leased(reader, fcntl.F_RDLCK, patience) as quiet:
+        return not quiet
 
 
 @contextmanager
 def opens_held_back(descriptor: int) -> Iterator[None]:
-    """Make every open of the file wait until the block ends. Our own would wait for ever."""
+    """Make every open of the file wait until the block ends. Our own would wait for ever.
+
+    It is the last resort where no lease can be had, since Debian's kernel taints itself for it.
+    """
     import ctypes
 
     with ExitStack() as stack:
-        try:
-            group = libc.call("fanotify_init", _FAN_CLOEXEC | _FAN_CLASS_CONTENT, os.O_RDONLY)
-            stack.callback(os.close, group)  # which grants all that it was asked
-            events = ctypes.c_uint64(_FAN_OPEN_PERM)
-            libc.call("fanotify_mark", group, _FAN_MARK_ADD, events, descriptor, None)
-        except OSError:
-            # Unprivileged containers have only leases, which any reader's descriptor rules out.
-            stack.enter_context(leased(descriptor))
+        if descriptor not in _leased:
+            with suppress(OSError):  # as in an unprivileged container
+                group = libc.call("fanotify_init", _FAN_CLOEXEC | _FAN_CLASS_CONTENT, os.O_RDONLY)
+                stack.callback(os.close, group)  # which grants all that it was asked
+                events = ctypes.c_uint64(_FAN_OPEN_PERM)
+                libc.call("fanotify_mark", group, _FAN_MARK_ADD, events, descriptor, None)
         yield
 
 

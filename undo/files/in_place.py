@@ -12,9 +12,11 @@ from hostundo.undo.contents import CHUNK
 from hostundo.undo.errors import EXPECTED, HostundoError
 from hostundo.undo.files import intents
 from hostundo.undo.files.attributes import read_attributes, set_attributes, shuts_out
-from hostundo.undo.files.exclusion import is_ours_alone, opens_held_back, writers_paused
+from hostundo.undo.files.exclusion import is_ours_alone, leased, writers_paused
 from hostundo.undo.files.folders import opened
 from hostundo.undo.resource import State
+
+_PATIENCE = 0.05  # seconds, for a moment in which nobody has the file open
 
 
 class InUseError(HostundoError):
@@ -26,9 +28,9 @@ class InUseError(HostundoError):
 
 @contextmanager
 def held(path: str) -> Iterator[int]:
-    """The file, open for writing. Others wait to open it until the block ends."""
+    """The file, open for writing. Unless one keeps it open, others wait to open it meanwhile."""
     try:
-        with opened(path, os.O_RDWR) as descriptor, opens_held_back(descriptor):
+        with opened(path, os.O_RDWR) as descriptor, leased(descriptor, patience=_PATIENCE):
             yield descriptor
     except OSError as error:
         if error.errno != errno.ETXTBSY:
