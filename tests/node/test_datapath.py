@@ -152,3 +152,13 @@ def test_ciliums_ip_in_ip_links_go(node_vm):
     hostundo(node_vm, "reset --yes")
     assert "cilium" not in node_vm.run("ip link").stdout
     node_vm.run("modprobe -r ipip ip6_tunnel")
+
+
+def test_the_cgroup_mount_gets_back_the_options_that_a_privileged_pod_clears(vm):
+    options = "findmnt --noheadings --output OPTIONS /sys/fs/cgroup"
+    original = vm.run(options).stdout
+    Direct(vm).apply("node: {slices: [kubepods.slice]}")
+    vm.run("mount -t cgroup2 cgroup2 /mnt && umount /mnt")
+    assert "nsdelegate" in original and "nsdelegate" not in vm.run(options).stdout
+    hostundo(vm, "reset --yes")
+    assert vm.run(options).stdout == original
