@@ -23,18 +23,21 @@ SHARED_HOLDS = """
     (seq 2000; echo ours) | cmp - edited.too; seq 2000 | cmp - gone.too
     [ "$(stat -c %a shrunk.too)" = 600 ]
 """
-SETUP = f"""{SHARED_SETUP}
+# Those have a sweep of their own, so this job has only one file that is written in place.
+SETUP = """
     mkdir -p /etc/old/tree; echo theirs > /etc/old/tree/leaf; echo theirs > /etc/old/file
     chown guest /etc/old/file; setfattr -n user.note -v kept /etc/old/file
+    echo theirs > /etc/old/linked; ln /etc/old/linked /etc/old/linked.too
 """
-_SPEC = """
+SPEC = """
     name: node
     sysctl: {net.ipv4.ip_forward: 1}
-    files:%s
+    files:
+      /etc/old/linked: {content: "ours\\n"}
       /etc/node.d/new: {content: "ours\\n", mode: 600}
       /etc/old/file: {content: "ours\\n"}
       /etc/old/tree: {absent: true}
-    edits:%s
+    edits:
       /etc/docker/daemon.json: {json: {iptables: false}}
       /etc/fstab: {lines: ["# ours"]}
     apt: {no_unattended_upgrade: [systemd]}
@@ -47,8 +50,8 @@ _SPEC = """
         running: true
     firewall: {flush: true}
 """
-SPEC = _SPEC % (SHARED_FILES, SHARED_EDITS)
-HOLDS = f"""{SHARED_HOLDS}
+HOLDS = """
+    set -e; [ "$(cat /etc/old/linked.too)" = ours ]
     [ "$(sysctl -n net.ipv4.ip_forward)" = 1 ]; [ ! -e /etc/old/tree ]
     [ "$(cat /etc/node.d/new /etc/old/file | xargs)" = "ours ours" ]
     grep -q '"iptables":false' /run/docker/loaded.json; [ "$(grep -c ours /etc/fstab)" = 1 ]

@@ -47,6 +47,8 @@ class Update:
                 writing.remove_temporary(self.path)
             try:
                 if self._attempt():
+                    if os.path.lexists(self.temporary):  # the old file, which must not stay unseen
+                        writing.remove_temporary(self.path)
                     return
             except FileNotFoundError:
                 pass  # others have just moved it away
