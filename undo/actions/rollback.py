@@ -74,7 +74,7 @@ def plan_rollback(host: Host, trail: Trail, *, of_undo: bool = False) -> Plan:
         # A rollback to somebody's version logs the entry from before the apply, which hides that.
         entries = host.ledger.entries
         for key in trail.before.keys() & entries.keys():
-            if entries[key].left == trail.before[key]:
+            if entries[key].settled and entries[key].left == trail.before[key]:
                 entries[key] = replace(entries[key], before=trail.before[key])
         return _plan(host, trail, wants)
     return plan_undo(host, "rollback", wants, lambda left: _plan(host, trail, left))
