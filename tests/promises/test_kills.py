@@ -87,9 +87,12 @@ def test_killed_under_the_guard(lived_in, action, killed_in):
         if killed_in == "conclusion":
             host.run("sh", stdin=guard.confirm_script(TOKEN, action))
 
-    prepare()
-    calls = victim.calls(KILL_POINTS, outcome="unchanged" if killed_in == "conclusion" else "done")
-    host.run(RESET)
+    for _ in range(2):  # the first round stores a content more than the later ones do
+        prepare()
+        calls = victim.calls(
+            KILL_POINTS, outcome="unchanged" if killed_in == "conclusion" else "done"
+        )
+        host.run(RESET)
     print(len(calls), "points")
     for call in sample(calls, 1, action + killed_in):
         prepare()

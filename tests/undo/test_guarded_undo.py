@@ -118,9 +118,6 @@ def test_a_confirmed_reset_leaves_nothing_and_costs_one_login(bare, cli):
 def test_all_that_an_undo_removed_comes_back(lived_in, action, reboot):
     host, direct = lived_in, Direct(lived_in)
     host.run(SETUP)
-    for source, point in (("mounted", "point"), ("source", "view")):  # so that a reboot keeps them
-        host.run(f"echo /etc/refs/{source} /etc/refs/{point} none bind 0 0 >> /etc/fstab")
-    host.run("systemctl daemon-reload")
     original = observe(host)
     direct.apply(NETWORK)
     direct.apply(SPEC)
