@@ -24,15 +24,14 @@ print(time.perf_counter() - started, usage.ru_maxrss / 1024)' """
 MANY_RUNS = """python3 -I - <<'END'
 import re, sys, base64
 text = open("/var/lib/hostundo/engine.py").read()
-exec(text[: text.rindex("start(")])
+exec(text[: text.rindex("text, bytecode =")])
 packed = base64.b64decode(re.search(r'start[(]"(.*?)"', text[text.rindex("start(") :])[1])
 sys.meta_path.insert(0, Pack("hostundo", packed))
-from hostundo.undo.host import Host
-from hostundo.undo.requests import handle
+from hostundo.undo.actions.dispatch import dispatch, open_host
 for run in range(1000):
     names = ("keepalive_probes", "orphan_retries", "retries1", "retries2", "synack_retries")
     changes = [["sysctl", f"net.ipv4.tcp_{name}", {"value": str(3 + run % 2)}] for name in names]
-    report = handle({"action": "apply", "name": "busy", "changes": changes}, Host())
+    report = dispatch({"action": "apply", "name": "busy", "changes": changes}, open_host())
     assert report["outcome"] == "done", report
 END"""
 

@@ -7,9 +7,9 @@ import pyinfra
 from pyinfra.api import OperationError
 from pyinfra.context import ctx_state
 
-from hostundo.deploy.spec import Spec, load_spec
+from hostundo.deploy.spec.loading import Spec, load_spec
 from hostundo.operations.base.native import Commands, converge, host_operation, perform
-from hostundo.undo.errors import HostundoError
+from hostundo.undo.model.errors import HostundoError
 
 
 @cache

@@ -4,7 +4,7 @@ import re
 import shlex
 from html import escape
 
-from hostundo.deploy.demo import SPEC
+from hostundo.deploy.cli.demo import SPEC
 from hostundo.inventories.sandbox import Sandbox
 
 COLOURS = {"31": "#ff7b72", "32": "#7ee787", "33": "#e3b341", "2": "#8b949e"}

@@ -4,7 +4,7 @@ from itertools import product
 
 import yaml
 
-from hostundo.deploy.built_in import PROFILES
+from hostundo.deploy.spec.built_in import PROFILES
 from hostundo.undo.node.products import GROUPS
 
 HEADING = """\

@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterator
 from typing import Any
 
-from hostundo.deploy.schema import spec_schema
+from hostundo.deploy.spec.schema import spec_schema
 from hostundo.inventories import yaml_file
 
 INTRODUCTION = f"""\

@@ -6,10 +6,10 @@ from typing import Any
 from pyinfra.api import FactBase, Host, State
 from pyinfra.connectors.util import CommandOutput, OutputLine
 
-from hostundo.facts.pyinfra_engine import PyinfraEngine
-from hostundo.undo.output.report import report_lines
-from hostundo.undo.output.terminal import printable
-from hostundo.undo.requests import Request
+from hostundo.facts.transport.pyinfra_engine import PyinfraEngine
+from hostundo.undo.cli.output.report import report_lines
+from hostundo.undo.model.phrases import printable
+from hostundo.undo.model.requests import Request
 
 
 class _EngineFact(FactBase[Any]):

@@ -5,18 +5,18 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from hostundo.facts.payload import Payload
-from hostundo.facts.testinfra_engine import TestinfraEngine
-from hostundo.undo import disk
-from hostundo.undo.errors import HostundoError
-from hostundo.undo.output.report import report_lines
-from hostundo.undo.output.terminal import count, printable
-from hostundo.undo.programs import decode, encode
-from hostundo.undo.requests import Request
-from hostundo.undo.resource import Report
+from hostundo.facts.transport.payload import Payload
+from hostundo.facts.transport.testinfra_engine import TestinfraEngine
+from hostundo.undo.cli.output.report import report_lines
+from hostundo.undo.model.errors import HostundoError
+from hostundo.undo.model.phrases import count, printable
+from hostundo.undo.model.reports import Report
+from hostundo.undo.model.requests import Request
 from hostundo.undo.snapshot import Difference, Snapshot, show
 from hostundo.undo.snapshot.compare import compare
 from hostundo.undo.snapshot.format import dumps, loads
+from hostundo.undo.system import disk
+from hostundo.undo.system.programs import decode, encode
 
 File = str | os.PathLike[str]
 Texts = str | Iterable[str]

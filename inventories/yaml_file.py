@@ -14,8 +14,8 @@ import yaml
 from hostundo.operations.base.discretion import HIDDEN
 from hostundo.operations.base.problems import NOT_MISSPELT, Place, Problem
 from hostundo.operations.base.values import Scalar
-from hostundo.undo.errors import HostundoError, explain
-from hostundo.undo.phrases import in_units
+from hostundo.undo.model.errors import HostundoError, explain
+from hostundo.undo.model.phrases import in_units
 
 SIZE_LIMIT = 16 << 20
 DEPTH_LIMIT = 64

@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal
 from pydantic import AfterValidator, BeforeValidator, Field, WithJsonSchema, model_validator
 
 from hostundo.operations.base.values import Mode, Model, matching
-from hostundo.undo.cdi.specs import has_wildcards
+from hostundo.undo.kinds.cdi.specs import has_wildcards
 
 
 def require_distinct(names: Iterable[str], fix: str) -> None:

@@ -17,9 +17,9 @@ from hostundo.operations.base.values import (
     WrongInside,
     has_two_readings,
 )
-from hostundo.undo.edits.json_text import canonical
-from hostundo.undo.edits.parts import json_selector, line_selector, split_id
-from hostundo.undo.resource import Change
+from hostundo.undo.kinds.edit.json_text import canonical
+from hostundo.undo.kinds.edit.parts import json_selector, line_selector, split_id
+from hostundo.undo.model.resource import Change
 
 
 def _json(value: Any, at: Place = ()) -> Any:

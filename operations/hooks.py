@@ -10,8 +10,8 @@ from hostundo.operations.base.discretion import quoted
 from hostundo.operations.base.native import OWNER, Commands, add, host_operation
 from hostundo.operations.base.section import Expansion, section
 from hostundo.operations.base.values import AbsolutePath, Model
-from hostundo.undo.hooks import EVENTS, KIND, PREFLIGHT, events_of
-from hostundo.undo.resource import Change
+from hostundo.undo.kinds.hook.hooks import EVENTS, KIND, PREFLIGHT, events_of
+from hostundo.undo.model.resource import Change
 
 
 def _event(pattern: str) -> str:

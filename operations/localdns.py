@@ -16,11 +16,11 @@ from hostundo.operations.network import LinkName, link_changes
 from hostundo.operations.sources.items import refusal
 from hostundo.operations.sources.origin import Origin
 from hostundo.operations.units import Unit, unit_changes
-from hostundo.undo import resolver
-from hostundo.undo.kinds import boot_unit
-from hostundo.undo.kinds.localdns import SERVICE
-from hostundo.undo.localdns import supervisor
-from hostundo.undo.resource import Change
+from hostundo.undo.kinds.localdns import resolver, supervisor
+from hostundo.undo.kinds.localdns.kind import SERVICE
+from hostundo.undo.model.resource import Change
+from hostundo.undo.runtime import boot_unit
+from hostundo.undo.store import places
 
 COREFILE = "/etc/localdns/Corefile"
 RESOLVER_FILE = "/etc/localdns/resolv.conf"
@@ -42,7 +42,7 @@ MemoryMax={megabytes}M
 _SERVICE = f"""\
 [Unit]
 Description=DNS cache for the node and its pods
-After=network.target {boot_unit.NAME}
+After=network.target {places.BOOT_UNIT}
 Before={" ".join(boot_unit.NODE_UNITS)}
 StartLimitIntervalSec=0
 

@@ -9,10 +9,10 @@ from pydantic import AfterValidator, BeforeValidator, Field, WithJsonSchema, mod
 from hostundo.operations.base.native import OWNER, Commands, add, host_operation
 from hostundo.operations.base.section import Expansion, section
 from hostundo.operations.base.values import Model, matching
-from hostundo.undo.network.attributes import IP
-from hostundo.undo.network.routes import MAIN, route_id
-from hostundo.undo.network.rules import rule_id
-from hostundo.undo.resource import Change, State
+from hostundo.undo.kinds.network.attributes import IP
+from hostundo.undo.kinds.network.routes import MAIN, route_id
+from hostundo.undo.kinds.network.rules import rule_id
+from hostundo.undo.model.resource import Change, State
 
 _ALL_BITS = 0xFFFFFFFF
 _TABLES = {"main": MAIN, "default": 253, "local": 255}

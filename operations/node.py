@@ -9,10 +9,10 @@ from pydantic import AfterValidator, BeforeValidator, Field, WithJsonSchema, mod
 from hostundo.operations.base.native import OWNER, Commands, add, host_operation
 from hostundo.operations.base.section import Expansion, section
 from hostundo.operations.base.values import AbsolutePath, Model, UnitName, matching
+from hostundo.undo.model.resource import Change, State
 from hostundo.undo.node import products
 from hostundo.undo.node.bounds import path_objection, unit_objection
 from hostundo.undo.node.claims import PATHS
-from hostundo.undo.resource import Change, State
 
 _BUILT_IN_CHAINS = ("INPUT", "OUTPUT", "FORWARD", "PREROUTING", "POSTROUTING")
 _HOST_ROUTE_TABLES = (0, 253, 254, 255)

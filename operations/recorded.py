@@ -11,11 +11,11 @@ from pyinfra.context import ctx_host
 
 from hostundo.operations.base.native import Commands, is_executing
 from hostundo.operations.base.recording import OpenRecording, open_on
-from hostundo.undo.errors import HostundoError
-from hostundo.undo.output.report import report_lines
-from hostundo.undo.output.terminal import printable
+from hostundo.undo.cli.output.report import report_lines
+from hostundo.undo.model.errors import HostundoError
+from hostundo.undo.model.phrases import printable
+from hostundo.undo.model.reports import Report
 from hostundo.undo.recording import require_name
-from hostundo.undo.resource import Report
 
 _INSIDE = "hostundo_inside_recorded"
 

@@ -8,9 +8,9 @@ from pydantic import AfterValidator, Field, model_validator
 from hostundo.operations.base.native import OWNER, Commands, add, host_operation
 from hostundo.operations.base.section import Expansion, section
 from hostundo.operations.base.values import AbsolutePath, Model, UnitName
-from hostundo.undo.kinds.boot_unit import NODE_UNITS
-from hostundo.undo.resource import Change
-from hostundo.undo.systemd import UNIT_FOLDER
+from hostundo.undo.model.resource import Change
+from hostundo.undo.runtime.boot_unit import NODE_UNITS
+from hostundo.undo.system.systemd import UNIT_FOLDER
 
 _MASK = "/dev/null"
 

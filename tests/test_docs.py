@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 import yaml
 
-from hostundo.deploy.spec import load_spec
+from hostundo.deploy.spec.loading import load_spec
 from hostundo.operations.base.section import SECTIONS
 
 ROOT = Path(__file__).parent.parent

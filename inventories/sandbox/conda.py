@@ -6,7 +6,7 @@ import shutil
 from pathlib import Path
 
 from hostundo.inventories.sandbox.machine import build_step, cached
-from hostundo.undo.errors import HostundoError
+from hostundo.undo.model.errors import HostundoError
 
 KUBERNETES = "1.34"
 PROGRAMS = {

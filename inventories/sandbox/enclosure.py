@@ -14,8 +14,8 @@ from pathlib import Path
 
 from hostundo.inventories.sandbox.cgroup import Cgroup, unified_hierarchy
 from hostundo.inventories.sandbox.machine import CACHE, install_missing, locked, require_root
-from hostundo.undo import programs
-from hostundo.undo.errors import HostundoError
+from hostundo.undo.model.errors import HostundoError
+from hostundo.undo.system import programs
 
 RUNNING = CACHE / "running"
 # The range set aside for benchmarks, so that it collides with no address in a spec.

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from hostundo.inventories.sandbox.enclosure import Enclosure, script_command
-from hostundo.undo import programs
+from hostundo.undo.system import programs
 
 
 def new_key(path: Path) -> str:

@@ -14,8 +14,8 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
-from hostundo.undo import programs
-from hostundo.undo.errors import HostundoError
+from hostundo.undo.model.errors import HostundoError
+from hostundo.undo.system import programs
 
 CACHE = Path("/var/cache/hostundo")
 

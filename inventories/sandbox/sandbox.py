@@ -24,8 +24,8 @@ from hostundo.inventories.sandbox.images import root_image
 from hostundo.inventories.sandbox.logins import Login, Logins
 from hostundo.inventories.sandbox.virtual_machine import VirtualMachine
 from hostundo.inventories.sandbox.vm_images import saved_machine
-from hostundo.undo import programs
-from hostundo.undo.errors import HostundoError
+from hostundo.undo.model.errors import HostundoError
+from hostundo.undo.system import programs
 
 SomeHost = TypeVar("SomeHost", bound=Host)
 Command = Sequence[str | Path]

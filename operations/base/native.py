@@ -14,19 +14,20 @@ from pyinfra.api.arguments import all_argument_meta
 from pyinfra.api.arguments_typed import PyinfraOperation
 from pyinfra.context import ctx_host
 
-from hostundo.facts import wire
-from hostundo.facts.payload import Payload
-from hostundo.facts.pyinfra_engine import PyinfraEngine
-from hostundo.facts.rollout import carry_out
+from hostundo.facts.transport import wire
+from hostundo.facts.transport.payload import Payload
+from hostundo.facts.transport.pyinfra_engine import PyinfraEngine
+from hostundo.facts.transport.rollout import carry_out
 from hostundo.operations.base.problems import validate
 from hostundo.operations.base.recording import unrecorded
 from hostundo.operations.base.section import expand
 from hostundo.operations.base.values import Name
-from hostundo.undo.errors import EXPECTED
-from hostundo.undo.output.report import deploy_lines, report_lines
-from hostundo.undo.output.terminal import Line, printable
-from hostundo.undo.requests import Request
-from hostundo.undo.resource import Report
+from hostundo.undo.cli.output.report import deploy_lines, report_lines
+from hostundo.undo.cli.output.terminal import Line
+from hostundo.undo.model.errors import EXPECTED
+from hostundo.undo.model.phrases import printable
+from hostundo.undo.model.reports import Report
+from hostundo.undo.model.requests import Request
 
 Parameters = ParamSpec("Parameters")
 Commands = Generator[FunctionCommand, None, None]

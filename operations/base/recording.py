@@ -7,11 +7,11 @@ from typing import Any
 
 from pyinfra.api import Host
 
-from hostundo.facts.heartbeat import Heartbeat
-from hostundo.facts.payload import Payload
-from hostundo.facts.pyinfra_engine import PyinfraEngine
-from hostundo.facts.rollout import rollout_id
-from hostundo.undo.resource import Report
+from hostundo.facts.transport.heartbeat import Heartbeat
+from hostundo.facts.transport.payload import Payload
+from hostundo.facts.transport.pyinfra_engine import PyinfraEngine
+from hostundo.facts.transport.rollout import rollout_id
+from hostundo.undo.model.reports import Report
 
 _KEY = "hostundo_recording"
 

@@ -8,11 +8,12 @@ from typing import Any, TypeVar
 
 from pydantic import TypeAdapter
 
-from hostundo.facts.engine import Engine
-from hostundo.facts.payload import Payload
+from hostundo.facts.transport.engine import Engine
+from hostundo.facts.transport.payload import Payload
 from hostundo.operations.base.budget import unlimited
-from hostundo.undo.errors import HostundoError
-from hostundo.undo.resource import Change, Report
+from hostundo.undo.model.errors import HostundoError
+from hostundo.undo.model.reports import Report
+from hostundo.undo.model.resource import Change
 
 
 @dataclass

@@ -15,8 +15,8 @@ from jinja2.filters import sync_do_sum
 from hostundo.operations.base import nulls
 from hostundo.operations.base.budget import Budget, OutOfTime, allow
 from hostundo.operations.base.template_errors import UNNAMED, Unset, cause_of, place_of, too_large
-from hostundo.undo.errors import HostundoError
-from hostundo.undo.phrases import in_units
+from hostundo.undo.model.errors import HostundoError
+from hostundo.undo.model.phrases import in_units
 
 SIZE_LIMIT = 16 << 20
 TAG_LIMIT = 50_000

@@ -11,9 +11,9 @@ from typing import IO, NamedTuple
 
 from hostundo.operations.base.budget import allow
 from hostundo.operations.sources.items import MOST_ITEMS, too_large
-from hostundo.undo.contents import SAVE_LIMIT
-from hostundo.undo.errors import HostundoError
-from hostundo.undo.phrases import in_units
+from hostundo.undo.model.errors import HostundoError
+from hostundo.undo.model.phrases import in_units
+from hostundo.undo.store.contents import SAVE_LIMIT
 
 NAME_LIMIT = 4096
 HEADER_LIMIT = 128 << 10

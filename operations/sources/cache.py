@@ -7,8 +7,8 @@ from pathlib import Path
 from tempfile import NamedTemporaryFile
 
 from hostundo.operations.sources.items import too_large
-from hostundo.undo.contents import CHUNK, SAVE_LIMIT
-from hostundo.undo.errors import HostundoError
+from hostundo.undo.model.errors import HostundoError
+from hostundo.undo.store.contents import CHUNK, SAVE_LIMIT
 
 
 def folder() -> Path:

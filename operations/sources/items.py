@@ -6,9 +6,9 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from hostundo.undo.contents import SAVE_LIMIT
-from hostundo.undo.errors import HostundoError
-from hostundo.undo.phrases import in_units
+from hostundo.undo.model.errors import HostundoError
+from hostundo.undo.model.phrases import in_units
+from hostundo.undo.store.contents import SAVE_LIMIT
 
 MOST_ITEMS = 100_000
 

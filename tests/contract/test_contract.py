@@ -5,7 +5,7 @@ A new kind adds a file of cases beside this one.
 
 import pytest
 
-from hostundo.undo.kinds import KINDS
+from hostundo.undo.actions.dispatch import open_host
 from tests.support.contract import all_cases, keep_contract
 
 MARKS = {"vm": [pytest.mark.vm], "node_vm": [pytest.mark.vm, pytest.mark.node]}
@@ -26,4 +26,4 @@ def test_contract(case, request):
 
 
 def test_every_kind_has_a_case():
-    assert {case.kind for case in all_cases()} == set(KINDS)
+    assert {case.kind for case in all_cases()} == set(open_host().registry.references)

@@ -4,8 +4,8 @@ import re
 
 import pytest
 
-from hostundo.deploy.spec import load_spec
-from hostundo.undo.errors import HostundoError
+from hostundo.deploy.spec.loading import load_spec
+from hostundo.undo.model.errors import HostundoError
 
 CLEAN = """\
 name: node

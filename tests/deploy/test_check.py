@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from hostundo.deploy.host_under_test import HostUnderTest
+from hostundo.deploy.testing.host_under_test import HostUnderTest
 from tests.support.direct import Direct
 from tests.support.stock import assert_same, observe
 

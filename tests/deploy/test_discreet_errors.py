@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from hostundo.undo.errors import HostundoError
+from hostundo.undo.model.errors import HostundoError
 from tests.support.offline import contents
 
 MARK = "Zq9Xw"  # every piece of the secret has it

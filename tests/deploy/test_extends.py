@@ -1,7 +1,7 @@
 import pytest
 
-from hostundo.deploy.spec import load_spec
-from hostundo.undo.errors import HostundoError
+from hostundo.deploy.spec.loading import load_spec
+from hostundo.undo.model.errors import HostundoError
 
 
 @pytest.fixture

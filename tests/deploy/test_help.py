@@ -6,7 +6,7 @@ import sys
 import pytest
 
 from hostundo.undo import VERSION
-from hostundo.undo.command.parser import COMMANDS, parse
+from hostundo.undo.cli.parser import COMMANDS, parse
 
 
 @pytest.fixture

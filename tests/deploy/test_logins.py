@@ -13,7 +13,7 @@ from packaging.requirements import Requirement
 
 import hostundo
 import hostundo.inventories
-from hostundo.deploy.known_hosts import KnownHosts
+from hostundo.deploy.fleet.known_hosts import KnownHosts
 from hostundo.inventories.sandbox.images import SUDO_PASSWORD
 from hostundo.inventories.sandbox.logins import new_key
 from tests.support.fleet import Terminal, content, exists
@@ -156,7 +156,7 @@ def test_local_acts_on_the_machine_that_it_runs_on(sandbox, bare):
         f"#!/bin/sh\nexport LD_LIBRARY_PATH=/srv{libraries} PYTHONHOME=/srv{sys.base_prefix}\n"
         f"export PYTHONPATH=/srv{package.parent}:/srv{sysconfig.get_path('purelib')}\n"
         f"exec /srv{python} -B -c "
-        "'import hostundo.deploy.command as c; raise SystemExit(c.main())' \"$@\"\n",
+        "'import hostundo.deploy.cli.main as c; raise SystemExit(c.main())' \"$@\"\n",
         0o755,
     )
     bare.write("/root/node.yaml", SPEC)

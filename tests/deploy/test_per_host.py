@@ -1,10 +1,10 @@
 import pytest
 from pyinfra.api import Inventory
 
-from hostundo.deploy.spec import load_spec
-from hostundo.facts.engine import Engine
+from hostundo.deploy.spec.loading import load_spec
+from hostundo.facts.transport.engine import Engine
 from hostundo.operations.base.section import expand
-from hostundo.undo.errors import HostundoError
+from hostundo.undo.model.errors import HostundoError
 
 DATA = {"zone": "east", "mtu": 1400, "held": ["systemd", "libcap2"], "trick": "1\n{{ 7 * 7 }}"}
 

@@ -6,10 +6,10 @@ import re
 import pytest
 from pyinfra.api import Inventory
 
-from hostundo.deploy.built_in import PROFILES
+from hostundo.deploy.spec.built_in import PROFILES
 from hostundo.inventories.sandbox.machine import install_missing
 from hostundo.operations.sources import cache
-from hostundo.undo.errors import HostundoError
+from hostundo.undo.model.errors import HostundoError
 from tests.support import nvidia
 from tests.support.direct import Direct
 

@@ -7,8 +7,8 @@ import pytest
 import yaml
 from jsonschema import Draft202012Validator
 
-from hostundo.deploy.built_in import PROFILES, profile_names
-from hostundo.deploy.spec import load_spec
+from hostundo.deploy.spec.built_in import PROFILES, profile_names
+from hostundo.deploy.spec.loading import load_spec
 
 
 def hostundo(*words):

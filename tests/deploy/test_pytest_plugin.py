@@ -33,14 +33,15 @@ import sys
 def test_loaded(pytestconfig):
     assert pytestconfig.pluginmanager.has_plugin("hostundo")
     ours = sorted(name for name in sys.modules if name.startswith("hostundo."))
-    assert ours == ["hostundo.deploy", "hostundo.deploy.pytest_plugin"]
+    plugin = "hostundo.deploy.testing.pytest_plugin"
+    assert ours == ["hostundo.deploy", "hostundo.deploy.testing", plugin]
 
 def test_snapshots_need_no_more():
-    import hostundo.deploy.host_under_test
+    import hostundo.deploy.testing.host_under_test
     assert not {"pyinfra", "pydantic", "gevent", "paramiko"} & set(sys.modules)
 
 def test_specs_patch_nothing():
-    import hostundo.deploy.spec
+    import hostundo.deploy.spec.loading
     from gevent import monkey
     assert not monkey.is_anything_patched()
 """

@@ -6,7 +6,7 @@ from importlib.util import find_spec
 
 from tests.support.stock import assert_same, observe
 
-FULL = "PYTHONPATH=/srv python3 -B -c 'from hostundo.deploy.command import main; exit(main())'"
+FULL = "PYTHONPATH=/srv python3 -B -c 'from hostundo.deploy.cli.main import main; exit(main())'"
 
 
 def test_on_a_fleet(sandbox, bare, cli):

@@ -6,7 +6,7 @@ from argparse import Namespace
 
 import pytest
 
-from hostundo.deploy.rollout import Rollout
+from hostundo.deploy.fleet.rollout import Rollout
 from tests.support.fleet import (
     DROP_CONNECTIONS,
     GATED,

@@ -2,7 +2,7 @@
 
 import pytest
 
-from hostundo.undo.errors import HostundoError
+from hostundo.undo.model.errors import HostundoError
 
 JOB = """
 version: 1

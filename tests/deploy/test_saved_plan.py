@@ -5,8 +5,8 @@ from argparse import Namespace
 
 import pytest
 
-from hostundo.deploy import saved_plan
-from hostundo.undo.errors import HostundoError
+from hostundo.deploy.spec import saved_plan
+from hostundo.undo.model.errors import HostundoError
 
 
 @pytest.fixture

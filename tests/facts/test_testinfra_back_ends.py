@@ -10,7 +10,7 @@ import pytest
 import testinfra
 from testinfra.backend.base import BaseBackend
 
-from hostundo.deploy.host_under_test import HostUnderTest
+from hostundo.deploy.testing.host_under_test import HostUnderTest
 from tests.support import stock
 
 SECRET = "hunter2-hunter2-hunter2"

@@ -2,7 +2,7 @@
 
 import pytest
 
-from hostundo.facts import wire
+from hostundo.facts.transport import wire
 
 WARNING = "sudo: unable to resolve host node1: Name or service not known"
 

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from hostundo.inventories.reader import read_inventory, select
-from hostundo.undo.errors import HostundoError
+from hostundo.undo.model.errors import HostundoError
 
 YAML = """
 data: {a: file, b: file, c: file, d: file, ssh_key: keys/id}

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from hostundo.undo.errors import HostundoError
+from hostundo.undo.model.errors import HostundoError
 from tests.support import workload
 from tests.support.node import succeeds
 from tests.support.stock import assert_same, observe

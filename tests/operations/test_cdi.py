@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 
 from hostundo.operations.base.problems import validate
 from hostundo.operations.base.section import SECTIONS, Expansion
-from hostundo.undo.cdi import simple_yaml
-from hostundo.undo.cdi.specs import summarise
+from hostundo.undo.kinds.cdi import simple_yaml
+from hostundo.undo.kinds.cdi.specs import summarise
 from tests.support import nvidia
 from tests.support.direct import Direct
 from tests.support.stock import assert_same, observe

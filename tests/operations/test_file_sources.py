@@ -8,10 +8,10 @@ from pathlib import Path
 
 import pytest
 
-from hostundo.deploy.spec import load_spec
-from hostundo.facts.engine import Engine
+from hostundo.deploy.spec.loading import load_spec
+from hostundo.facts.transport.engine import Engine
 from hostundo.operations.base.section import expand
-from hostundo.undo.errors import HostundoError
+from hostundo.undo.model.errors import HostundoError
 from tests.support.direct import Direct
 from tests.support.stock import assert_same, observe
 

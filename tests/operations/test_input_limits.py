@@ -11,9 +11,9 @@ import gevent
 import pytest
 from pyinfra.api import Inventory
 
-from hostundo.deploy.spec import load_spec
+from hostundo.deploy.spec.loading import load_spec
 from hostundo.operations.base.section import expand
-from hostundo.undo.errors import HostundoError
+from hostundo.undo.model.errors import HostundoError
 from tests.support import bombs
 from tests.support.bombs import END, MIB, filled, header, member
 from tests.support.offline import Offline, contents, rendered

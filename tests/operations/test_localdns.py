@@ -2,8 +2,8 @@ import pytest
 
 from hostundo.inventories.sandbox.conda import conda_program
 from hostundo.operations.base.problems import validate
-from hostundo.undo import resolver
-from hostundo.undo.localdns.supervisor import suited
+from hostundo.undo.kinds.localdns import resolver
+from hostundo.undo.kinds.localdns.supervisor import suited
 from tests.support import coredns
 from tests.support.direct import Direct
 from tests.support.stock import assert_same, observe

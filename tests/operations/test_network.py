@@ -1,6 +1,6 @@
 import pytest
 
-from hostundo.undo.errors import HostundoError
+from hostundo.undo.model.errors import HostundoError
 from tests.support.direct import Direct
 from tests.support.stock import assert_same, observe
 

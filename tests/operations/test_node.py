@@ -2,9 +2,9 @@
 
 import pytest
 
-from hostundo.deploy.spec import load_spec
+from hostundo.deploy.spec.loading import load_spec
 from hostundo.operations.base.section import expand
-from hostundo.undo.errors import HostundoError
+from hostundo.undo.model.errors import HostundoError
 
 ABSURD = [
     *(

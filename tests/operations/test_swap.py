@@ -3,8 +3,8 @@ from base64 import b64encode
 
 import pytest
 
-from hostundo.undo.edits.parts import Comment, line_selector
-from hostundo.undo.swap import fstab
+from hostundo.undo.kinds.edit.parts import Comment, line_selector
+from hostundo.undo.kinds.swap import fstab
 from tests.support.direct import Direct
 
 SWAP = (

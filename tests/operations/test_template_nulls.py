@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from hostundo.undo.errors import HostundoError
+from hostundo.undo.model.errors import HostundoError
 from tests.support.offline import contents, rendered
 
 INVENTORY = """

@@ -7,9 +7,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from hostundo.undo.errors import HostundoError
-from hostundo.undo.ledger import Ledger
-from hostundo.undo.log import Log, seal
+from hostundo.undo.model.errors import HostundoError
+from hostundo.undo.store.ledger import Ledger
+from hostundo.undo.store.log import Log, seal
 from tests.support.direct import Direct
 
 LOG = "/var/lib/hostundo/log.jsonl"

@@ -4,7 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from hostundo.facts.payload import Payload
+from hostundo.facts.transport.payload import Payload
 from tests.promises.job import HOLDS, RESET, SETUP, SPEC, assert_back
 from tests.support.direct import Direct
 from tests.support.faults import WRITES, Traced, sample

@@ -2,8 +2,8 @@
 
 import pytest
 
-from hostundo.facts.payload import Payload
-from hostundo.undo import guard
+from hostundo.facts.transport.payload import Payload
+from hostundo.undo.runtime import guard
 from tests.promises.job import HOLDS, RESET, SETUP, SPEC, assert_back
 from tests.support import node
 from tests.support.direct import Direct

@@ -5,7 +5,7 @@ import time
 
 import pytest
 
-from hostundo.facts import wire
+from hostundo.facts.transport import wire
 from tests.promises.job import RESET, assert_back
 from tests.support.direct import Direct
 from tests.support.stock import observe

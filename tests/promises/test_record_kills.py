@@ -2,7 +2,7 @@
 
 from itertools import cycle
 
-from hostundo.facts.payload import Payload
+from hostundo.facts.transport.payload import Payload
 from tests.promises.job import RESET, SETUP, assert_back
 from tests.support.faults import KILL_POINTS, Traced, sample
 from tests.support.stock import observe

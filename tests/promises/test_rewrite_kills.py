@@ -4,7 +4,7 @@ from hashlib import sha256
 
 import pytest
 
-from hostundo.facts.payload import Payload
+from hostundo.facts.transport.payload import Payload
 from tests.promises.job import (
     RESET,
     SHARED_EDITS,

@@ -3,8 +3,8 @@
 import re
 from pathlib import Path
 
-from hostundo.undo.ledger import Ledger
-from hostundo.undo.log import Log
+from hostundo.undo.store.ledger import Ledger
+from hostundo.undo.store.log import Log
 from tests.support.direct import Direct
 from tests.support.stock import assert_same, observe
 

@@ -2,8 +2,8 @@
 
 from tempfile import NamedTemporaryFile
 
-from hostundo.deploy.spec import load_spec
-from hostundo.facts.engine import Engine
+from hostundo.deploy.spec.loading import load_spec
+from hostundo.facts.transport.engine import Engine
 from hostundo.operations.base.section import expand
 
 

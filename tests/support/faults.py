@@ -6,7 +6,7 @@ import re
 from collections import Counter
 from typing import NamedTuple
 
-from hostundo.facts import wire
+from hostundo.facts.transport import wire
 
 FULL = os.environ.get("HOSTUNDO_SWEEP") == "full"
 

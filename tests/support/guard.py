@@ -4,7 +4,7 @@ import json
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
-from hostundo.undo import guard
+from hostundo.undo.runtime import guard
 from tests.conftest import RELEASE
 from tests.support.direct import Direct
 

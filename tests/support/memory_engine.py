@@ -9,6 +9,7 @@ login checkers are stand-ins.
 import builtins
 import sys
 import time
+from contextlib import nullcontext
 from functools import cache
 from importlib import import_module
 from importlib.machinery import SourceFileLoader
@@ -18,7 +19,7 @@ from types import ModuleType
 from tests.support.memory_disk import OutOfBounds, StandIn, os_module
 
 PURE = {
-    "__future__", "binascii", "collections", "collections.abc", "contextlib", "copyreg",
+    "__future__", "abc", "binascii", "collections", "collections.abc", "contextlib", "copyreg",
     "dataclasses", "enum", "errno", "functools", "hashlib", "itertools", "json", "math", "pickle",
     "re", "shlex", "stat", "typing", "zlib",
 }  # fmt: skip
@@ -30,8 +31,7 @@ host = None  # the MemoryHost that the engine is running on
 def handle(request, on):
     global host
     host = on
-    _adapt()
-    return engine("requests").handle(request, engine("host").Host())
+    return engine("cli.serving").handle(request, engine("engine.host").Host(_registry()))
 
 
 def run_as_engine(code, on):
@@ -51,7 +51,7 @@ def _nothing(*_, **__):
 
 def _run(command, **_):
     """Only the guard runs programs: it starts its timer, and removes its files with a shell."""
-    guard = engine("guard")
+    guard = engine("runtime.guard")
     if command == ["/bin/sh", "-c", guard._DISARM]:
         for path in filter(host.disk.exists, guard._TRACES):
             host.disk.unlink(path)
@@ -59,17 +59,20 @@ def _run(command, **_):
         raise OutOfBounds(f"{command} has no stand-in in memory")
 
 
+_LOGIN_CHECKS = ("note", "require_sound", "revive_sshd")
 _STAND_INS = {
     "fcntl": {"flock": _nothing, "LOCK_EX": 0, "LOCK_NB": 0},
     "importlib": {"import_module": lambda name: _import_module(name)},
     "sys": {"executable": "python3", "meta_path": []},
     "tempfile": {"mkdtemp": lambda **options: host.disk.mkdtemp(**options)},
     "time": {name: getattr(time, name) for name in ("gmtime", "monotonic", "strftime")},
-    "hostundo.undo.baseline": {"cover": _nothing, "check": lambda _: {"differences": []}},
-    "hostundo.undo.journal": {"write": _nothing},
-    "hostundo.undo.library": {"NAME": "library"},
-    "hostundo.undo.login.caller": {"of": _nothing},
-    "hostundo.undo.login.checks": dict.fromkeys(["note", "require_sound", "revive_sshd"], _nothing),
+    "hostundo.undo.snapshot.baseline": {"cover": _nothing, "check": lambda _: {"differences": []}},
+    "hostundo.undo.cli.journal": {"write": _nothing},
+    "hostundo.undo.runtime.libraries": {"PYROUTE2": "library", "importable": nullcontext},
+    "hostundo.undo.runtime.login.caller": {"of": _nothing},
+    "hostundo.undo.runtime.login.checks": dict.fromkeys(
+        ["note", "require_sound", "revive_sshd"], _nothing
+    ),
 }
 
 
@@ -105,22 +108,21 @@ _BUILTINS = {
 
 
 @cache
-def _adapt():
-    engine("programs").run = _run
-    engine("install").ask_for_library = _nothing
-    engine("checkpoint").EVERY = 12  # so that short histories resume from one
-    kinds, registry = _kinds(), engine("kinds").KINDS
-    registry.clear()
-    for name, kind in kinds.items():
-        setattr(engine("kinds.boot_unit"), name, kind)
-        registry[name] = f"boot_unit:{name}"
+def _registry():
+    engine("system.programs").run = _run
+    engine("runtime.install").ask_for_library = _nothing
+    engine("store.checkpoint").EVERY = 12  # so that short histories resume from one
+    kinds = _kinds()
+    vars(engine("kinds")).update(kinds)
+    references = {name: f"hostundo.undo.kinds:{name}" for name in kinds}
+    return engine("engine.registry").Registry(references, engine("runtime.boot_unit").changes)
 
 
 def _kinds():
-    resource = engine("resource")
+    resource, protocols = engine("model.resource"), engine("model.protocols")
     Key, Stage = resource.Key, resource.Stage
 
-    class InMemory(engine("kind").Kind):
+    class InMemory(engine("model.kind").Kind, protocols.Rescues):
         def read(self, name):
             return host.read(name)
 
@@ -132,11 +134,17 @@ def _kinds():
             if host.read(step.id) != step.target:
                 host.write(step.key.kind, step.id, step.target)
 
-    class Path(InMemory):
+        def rescue(self, step):
+            return engine("store.rescue").keep_state(step)
+
+    class Path(InMemory, protocols.Files):
         stages = (Stage.FILES,)
 
         def file(self, name):
             return name
+
+        def size(self, state):
+            return None
 
     class Package(InMemory):
         stages = (Stage.PACKAGES,)
@@ -151,7 +159,7 @@ def _kinds():
             causes_first = sorted(steps, key=lambda step: not host.also_changed(step.id))
             super().write_all(stage, causes_first)
 
-    class Service(InMemory):
+    class Service(InMemory, protocols.Watches):
         stages = (Stage.START,)
 
         def resolve(self, step, wanted):

@@ -1,4 +1,4 @@
-"""Calls the snapshot's own functions on a sandbox host, without the rest of the engine."""
+"""Calls the snapshot's own functions on a sandbox host, without an engine installed."""
 
 import io
 import json
@@ -18,11 +18,7 @@ class Probe:
         self.host = host
         archive, undo = io.BytesIO(), Path(hostundo.undo.__file__).parent
         with tarfile.open(fileobj=archive, mode="w") as tar:
-            for file in [
-                *undo.glob("*.py"),
-                *undo.glob("snapshot/*.*"),
-                *undo.glob("firewall/*.py"),
-            ]:
+            for file in [*undo.rglob("*.py"), *undo.rglob("*.txt")]:
                 tar.add(file, f"hostundo/undo/{file.relative_to(undo)}")
         host.run(f"mkdir -p {FOLDER} && tar -xmC {FOLDER}", stdin=archive.getvalue())
 

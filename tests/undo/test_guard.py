@@ -5,8 +5,8 @@ import subprocess
 
 import pytest
 
-from hostundo.undo import guard
-from hostundo.undo.errors import HostundoError
+from hostundo.undo.model.errors import HostundoError
+from hostundo.undo.runtime import guard
 from tests.support.direct import Direct
 from tests.support.faults import OTHERS, WRITES, Traced, sample
 from tests.support.fleet import exists

@@ -6,10 +6,10 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 import testinfra
 
-from hostundo.deploy.host_under_test import HostUnderTest
-from hostundo.facts.payload import Payload
-from hostundo.undo import guard
-from hostundo.undo.errors import HostundoError
+from hostundo.deploy.testing.host_under_test import HostUnderTest
+from hostundo.facts.transport.payload import Payload
+from hostundo.undo.model.errors import HostundoError
+from hostundo.undo.runtime import guard
 from tests.promises.job import HOLDS, SETUP, SPEC, assert_back
 from tests.support import node
 from tests.support.direct import Direct
@@ -372,7 +372,7 @@ def test_a_run_that_someone_else_confirmed_fails_if_we_are_locked_out(bare, monk
         bare.run("hostundo confirm")
         raise HostundoError("refused")
 
-    monkeypatch.setattr("hostundo.facts.guard.LOGIN_PATIENCE", 0)
+    monkeypatch.setattr("hostundo.facts.transport.guard.LOGIN_PATIENCE", 0)
     assert Remote(bare, refuse).guarded(FILE, "failed")["error"]["code"] == "locked-out"
 
 

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from hostundo.operations.base.problems import validate
-from hostundo.undo.hooks import EVENTS, events_of
+from hostundo.undo.kinds.hook.hooks import EVENTS, events_of
 from tests.support.direct import Direct
 from tests.support.stock import assert_same, observe
 

@@ -3,8 +3,8 @@
 import io
 import os
 
-from hostundo.undo.output.hosts import fold, host_lines
-from hostundo.undo.output.terminal import show
+from hostundo.undo.cli.output.hosts import fold, host_lines
+from hostundo.undo.cli.output.terminal import show
 
 UNCHANGED = {"action": "apply", "outcome": "unchanged"}
 

@@ -5,7 +5,7 @@ import re
 
 import pytest
 
-from hostundo.facts import bundle, wire
+from hostundo.facts.transport import bundle, wire
 from tests.support.direct import Direct
 from tests.support.stock import assert_same, observe
 

@@ -2,9 +2,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from hostundo.undo.errors import HostundoError
-from hostundo.undo.mounts import Mount, parse_mounts
-from hostundo.undo.programs import decode
+from hostundo.undo.model.errors import HostundoError
+from hostundo.undo.system.mounts import Mount, parse_mounts
+from hostundo.undo.system.programs import decode
 from tests.support.probe import Probe
 
 PIECES = [b" ", b"\t", b"\n", b"\r", b"\x0b", b"\\", b"\\040", b" - ", b"-", b"#", b"\xff", b"a"]
@@ -47,5 +47,5 @@ def test_a_line_that_makes_no_sense_is_an_error_not_a_missing_mount(line):
 def test_the_kernels_own_escapes(bare):
     point = "/mnt/a b\tc\nd\\040e\udcff"
     bare.run(r"p=$'/mnt/a b\tc\nd\\040e\xff'; mkdir " '"$p"; mount -t tmpfs "my disk" "$p"')
-    found = Probe(bare).call("mounts", "[(m.point, m.source) for m in read_mounts()]")
+    found = Probe(bare).call("system.mounts", "[(m.point, m.source) for m in read_mounts()]")
     assert [point, "my disk"] in found

@@ -1,4 +1,4 @@
-from hostundo.undo.phrases import first_few, in_units
+from hostundo.undo.model.phrases import first_few, in_units
 
 
 def test_sizes_are_in_binary_units():

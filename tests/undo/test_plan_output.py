@@ -1,7 +1,7 @@
 """How one host's steps, drift and errors read."""
 
-from hostundo.undo.output.problems import problem_lines
-from hostundo.undo.output.report import report_lines
+from hostundo.undo.cli.output.problems import problem_lines
+from hostundo.undo.cli.output.report import report_lines
 
 
 def step(kind, name, action="update", fields=(), **rest):

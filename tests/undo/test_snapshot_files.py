@@ -2,7 +2,7 @@
 
 import pytest
 
-from hostundo.undo.errors import HostundoError
+from hostundo.undo.model.errors import HostundoError
 from hostundo.undo.snapshot.compare import compare
 from hostundo.undo.snapshot.format import dumps
 from hostundo.undo.snapshot.show import lines

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from hostundo.undo.errors import HostundoError
+from hostundo.undo.model.errors import HostundoError
 from hostundo.undo.snapshot import allowlist
 from hostundo.undo.snapshot.compare import compare
 from hostundo.undo.snapshot.format import dumps, loads

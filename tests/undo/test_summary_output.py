@@ -2,9 +2,9 @@
 
 import pytest
 
-from hostundo.undo.output.folding import WHOLE, by_folder
-from hostundo.undo.output.hosts import host_lines
-from hostundo.undo.output.report import deploy_lines, report_lines
+from hostundo.undo.cli.output.folding import WHOLE, by_folder
+from hostundo.undo.cli.output.hosts import host_lines
+from hostundo.undo.cli.output.report import deploy_lines, report_lines
 
 FOLDER = "/var/lib/hostundo-rescued/20270101T000000Z-abcdefgh"
 STATE = ["/etc/cni/net.d", "/etc/kubernetes", "/var/lib/cni", "/var/lib/kubelet", "/var/log/pods"]

@@ -2,7 +2,7 @@
 
 import json
 
-from hostundo.facts.payload import Payload
+from hostundo.facts.transport.payload import Payload
 from tests.support.direct import Direct
 from tests.support.faults import Traced
 from tests.support.stock import assert_same, observe

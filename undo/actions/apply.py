@@ -4,20 +4,25 @@ from __future__ import annotations
 
 import os
 
-from hostundo.undo import baseline, guard, hooks, install, places
-from hostundo.undo.actions import guarded
-from hostundo.undo.actions.boot import await_boot
-from hostundo.undo.errors import HostundoError
-from hostundo.undo.host import Host
-from hostundo.undo.ledger import Ledger
-from hostundo.undo.lock import locked
-from hostundo.undo.needed import needed_contents
-from hostundo.undo.plan import Plan, without
-from hostundo.undo.report import plan_report, require_approved, run_report
-from hostundo.undo.requests import Request, failure
-from hostundo.undo.resource import Key, Report, State
-from hostundo.undo.run import StrictRun
-from hostundo.undo.verdict import taken_back
+from hostundo.undo.actions.common import guarded
+from hostundo.undo.engine.context import PlanContext
+from hostundo.undo.engine.host import Host
+from hostundo.undo.engine.plan import Plan, without
+from hostundo.undo.engine.report import plan_report, require_approved, run_report
+from hostundo.undo.engine.run import StrictRun
+from hostundo.undo.engine.unused import discard_unused
+from hostundo.undo.kinds.hook import hooks
+from hostundo.undo.model.errors import HostundoError
+from hostundo.undo.model.reports import Report, failure
+from hostundo.undo.model.requests import Request
+from hostundo.undo.model.resource import Key, State
+from hostundo.undo.model.verdict import taken_back
+from hostundo.undo.runtime import guard, install, space
+from hostundo.undo.runtime.boot import await_boot
+from hostundo.undo.snapshot import baseline
+from hostundo.undo.store import launcher, places
+from hostundo.undo.store.ledger import Ledger
+from hostundo.undo.store.lock import locked
 
 
 def apply(request: Request, host: Host) -> Report:
@@ -29,37 +34,35 @@ def apply(request: Request, host: Host) -> Report:
     plan = None
     if request.get("dry") or not os.path.exists(places.HOME):
         # Taking the lock makes our folder, and a refusal must leave no trace.
-        plan, report = _plan(request, host)
+        plan, report = plan_apply(request, host)
         if request.get("dry") or not _ready(report, host):
             return report
-        install.install_launcher()
+        launcher.install()
     await_boot(host)
     with locked():
         if plan is None or os.path.exists(places.LOG):
-            plan, report = _plan(request, host)
+            plan, report = plan_apply(request, host)
             if not _ready(report, host):
                 return report
         report = _carry_out(request, plan, report)
         if report["outcome"] == "done":
-            del plan  # it takes as much memory as the next two do
-            host.forget_run()
-            _discard_unused_contents(host)
+            plan.context.release()  # it takes as much memory as the next two do
+            del plan
+            discard_unused(host)
             install.keep_caches(host)
         return report
 
 
-def _plan(request: Request, host: Host) -> tuple[Plan, Report]:
+def plan_apply(request: Request, host: Host) -> tuple[Plan, Report]:
     plan = _steps(request, host)
     report = {**plan_report(plan), "name": request["name"]}
     if plan.pending:
-        from hostundo.undo import preflight
-
-        preflight.check(plan, report)
+        _check_host(plan.context, report)
     if report["blockers"]:
         report["outcome"] = "blocked"
         return plan, report
     if not request.get("dry"):
-        guard.require_settled()
+        guard.require_none_pending()
     elif guard.pending():
         report["warnings"].append(failure(guard.unconfirmed())["error"])
     if plan.pending:
@@ -68,22 +71,30 @@ def _plan(request: Request, host: Host) -> tuple[Plan, Report]:
     return plan, report
 
 
+def _check_host(context: PlanContext, report: Report) -> None:
+    from hostundo.undo.engine import preflight
+    from hostundo.undo.kinds.hook.preflight import ask_hooks
+
+    preflight.add_to(report, preflight.findings(context, space.checks(context)))
+    preflight.add_to(report, ask_hooks(context, report))
+
+
 def _steps(request: Request, host: Host) -> Plan:
     host.ledger = Ledger.open()
     host.ledger.require_whole()
-    install.check_launcher()
-    name = request["name"]
+    launcher.check()
+    name, context = request["name"], PlanContext(host, "apply")
     wants = without(host.ledger.wants, () if request.get("additive") else [name])
     scope: dict[Key, None] = {}
     for kind, spelling, wanted in request["changes"]:
-        key = Key(kind, host.kind(kind).identify(spelling))
+        key = Key(kind, context.kind(kind).identify(spelling))
         by_name = wants.setdefault(key, {})
         if key in scope:
             wanted = _merge(key, by_name[name], wanted)
         scope[key], by_name[name] = None, wanted
     if not request.get("additive"):  # another name may still want what this one drops
         scope.update((key, None) for key, was in host.ledger.wants.items() if name in was)
-    return Plan(host, "apply", wants, scope)
+    return Plan(context, wants, scope)
 
 
 def _merge(key: Key, one: Report, other: Report) -> Report:
@@ -98,13 +109,13 @@ def _ready(report: Report, host: Host) -> bool:
 
 
 def _carry_out(request: Request, plan: Plan, report: Report) -> Report:
-    from hostundo.undo.login import checks
+    from hostundo.undo.runtime.login import checks
 
-    host, warnings = plan.host, report["warnings"]
+    host, warnings = plan.context.host, report["warnings"]
     token = request.get("token") if plan.due else None
     about = {"name": request["name"], **request.get("about", {})}
     about.update({"guard": token} if token else {})
-    before, after = hooks.for_prepare(plan)
+    before, after = hooks.for_prepare(plan.context)
     run = StrictRun(plan, **about)
     logins: State = {}
     try:
@@ -112,17 +123,17 @@ def _carry_out(request: Request, plan: Plan, report: Report) -> Report:
         if plan.due and request.get("guard", True):
             logins = guarded.note_logins(host, plan)
         if before:
-            warnings += hooks.run_all(host, before, hooks.about(report))
+            warnings += hooks.run_all(plan.context, before, hooks.about(report))
             # They may have taken minutes, and changed what is to be recorded as the original.
             run = StrictRun(plan := _steps(request, host), **about)
             report = {**report, **plan_report(plan), "warnings": warnings}
             require_approved(report["fingerprints"], request.get("approved"))
-        baseline.cover(host, plan.files(step.key for step in plan.due))
-        install.reserve_space(host)
+        baseline.cover(host, plan.context.files(step.key for step in plan.due))
+        space.reserve(plan.context)
         if token:
             guard.arm(token, {"action": "apply", **logins})
         run.write()
-        warnings += hooks.run_all(host, after, hooks.about(report))
+        warnings += hooks.run_all(plan.context, after, hooks.about(report))
         if logins:
             checks.require_sound(logins)
         run.finish()
@@ -130,15 +141,7 @@ def _carry_out(request: Request, plan: Plan, report: Report) -> Report:
         if token:
             guard.await_confirmation({"action": "apply", **report})
     except Exception as error:  # even a fault of ours must not leave the host half changed
-        from hostundo.undo.actions.rollback import roll_back_failed
+        from hostundo.undo.actions.common.taking_back import roll_back_failed
 
         return taken_back({"action": "apply", **report}, roll_back_failed(host, run, logins), error)
     return {**report, "guard": "armed"} if token else report
-
-
-def _discard_unused_contents(host: Host) -> None:
-    """Keep only what a reset or a rollback could need."""
-    stored = host.contents.stored()
-    if stored and host.ledger.trail:
-        for name in set(stored) - needed_contents(host.ledger):
-            host.contents.discard(name)

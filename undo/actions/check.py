@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
-from hostundo.undo.files import intents
-from hostundo.undo.host import Host
-from hostundo.undo.ledger import Ledger
-from hostundo.undo.plan import Plan, without
-from hostundo.undo.report import plan_report
-from hostundo.undo.requests import Request
-from hostundo.undo.resource import Report, Step
+from hostundo.undo.engine.context import PlanContext
+from hostundo.undo.engine.host import Host
+from hostundo.undo.engine.plan import Plan, without
+from hostundo.undo.engine.report import plan_report
+from hostundo.undo.kinds.files import intents
+from hostundo.undo.model.reports import Report
+from hostundo.undo.model.requests import Request
+from hostundo.undo.model.resource import Step
+from hostundo.undo.store.ledger import Ledger
 
 _LISTS = ("steps", "blockers", "warnings")
 
@@ -21,13 +23,13 @@ def check(request: Request, host: Host) -> Report:
     ledger = host.ledger = Ledger.open()
     ledger.require_whole()
     wants = without(ledger.wants, ())
-    drift = plan_report(Plan(host, "check", wants, list(wants)))
+    drift = plan_report(Plan(PlanContext(host, "check"), wants, list(wants)))
     host.contents.missing.clear()
     report = {
         "resources": len(wants),
         "applied": bool(wants),
         "unfinished": bool(intents.pending())
-        or not all(e.settled for e in ledger.entries.values()),
+        or not all(e.is_finished for e in ledger.entries.values()),
         **{name: drift[name] for name in _LISTS},
     }
     if request.get("changes"):
@@ -40,13 +42,12 @@ def check(request: Request, host: Host) -> Report:
 
 def _with_spec(request: Request, host: Host, drift: Report) -> Report:
     """Where both speak of one resource, the spec's plan is what an apply would follow."""
-    from hostundo.undo.actions.apply import apply
+    from hostundo.undo.actions.apply import plan_apply
 
-    host.forget_run()
-    plan = apply({**request, "dry": True}, host)
+    planned, plan = plan_apply({**request, "dry": True}, host)
     if plan["outcome"] != "blocked":  # or else the contents that it lacks may be what blocks it
         host.contents.missing.clear()
-    report = {"name": request["name"], "outdated": any(map(_matters, host.steps.values()))}
+    report = {"name": request["name"], "outdated": any(map(_matters, planned.steps.values()))}
     for name in _LISTS:
         told = {(entry.get("kind"), entry.get("id")) for entry in plan[name]}
         report[name] = plan[name] + [e for e in drift[name] if (e["kind"], e["id"]) not in told]

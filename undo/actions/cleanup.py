@@ -4,22 +4,26 @@ from __future__ import annotations
 
 import os
 
-from hostundo.undo import guard, hooks, install, places, systemd
-from hostundo.undo.actions import guarded
-from hostundo.undo.actions.boot import await_boot
-from hostundo.undo.errors import HostundoError
-from hostundo.undo.files.in_place import finish_writes
-from hostundo.undo.host import Host
-from hostundo.undo.kinds.claim import claims_of
-from hostundo.undo.ledger import Ledger
-from hostundo.undo.lock import locked
-from hostundo.undo.node.claims import KIND, Claim, of_sort
-from hostundo.undo.node.cleanup import LEVELS, Cleanup
-from hostundo.undo.plan import Plan, without
-from hostundo.undo.report import plan_report, require_approved, run_report
-from hostundo.undo.requests import Request
-from hostundo.undo.resource import Report
-from hostundo.undo.run import Run
+from hostundo.undo.actions.common import guarded
+from hostundo.undo.engine.context import PlanContext
+from hostundo.undo.engine.host import Host
+from hostundo.undo.engine.plan import Plan, without
+from hostundo.undo.engine.report import plan_report, require_approved, run_report
+from hostundo.undo.engine.run import Run
+from hostundo.undo.kinds.files.in_place import finish_writes
+from hostundo.undo.kinds.hook import hooks
+from hostundo.undo.model.errors import HostundoError
+from hostundo.undo.model.reports import Report
+from hostundo.undo.model.requests import Request
+from hostundo.undo.node.claims import Claim, logged, of_sort
+from hostundo.undo.node.cleanup import LEVELS
+from hostundo.undo.node.planning import add_cleanup
+from hostundo.undo.runtime import guard, install
+from hostundo.undo.runtime.boot import await_boot
+from hostundo.undo.store import places
+from hostundo.undo.store.ledger import Ledger
+from hostundo.undo.store.lock import locked
+from hostundo.undo.system import systemd
 
 
 def cleanup(request: Request, host: Host) -> Report:
@@ -28,18 +32,17 @@ def cleanup(request: Request, host: Host) -> Report:
         message = f"{request.get('level')!r} is not a level of cleanup"
         raise HostundoError(message, code="usage", fix=f"use one of {', '.join(LEVELS)}")
     if request.get("dry") or not os.path.exists(places.HOME):
-        return _look(request, host)[2]
+        return _look(request, host)[1]
     await_boot(host)
     with locked():
-        guard.require_settled()
+        guard.require_none_pending()
         finish_writes()  # or a file that a killed cleanup was restoring would pass for restored
-        plan, work, report = _look(request, host)
+        plan, report = _look(request, host)
         if report["outcome"] != "planned":
             return report
 
         def carry_out(run: Run) -> Report:
             run.write()
-            work.run()
             run.finish()
             install.keep_caches(host)
             return run_report(run)
@@ -57,26 +60,19 @@ def _running_units(plan: Plan) -> list[str]:
     return [name for name, unit in shown.items() if systemd.is_running(unit)]
 
 
-def _look(request: Request, host: Host) -> tuple[Plan, Cleanup, Report]:
+def _look(request: Request, host: Host) -> tuple[Plan, Report]:
     ledger = host.ledger = Ledger.open()
     ledger.require_whole()
-    wants = without(ledger.wants, ())
-    keys = [key for key in wants if key.kind == KIND and ledger.entries[key].original]
-    plan = Plan(host, "cleanup", wants, keys)
+    wants, context = without(ledger.wants, ()), PlanContext(host, "cleanup")
+    claims = [claim for claim in logged(context) if claim.step.key in wants]
+    plan = Plan(context, wants, keys := [claim.step.key for claim in claims])
     for key in plan.steps.keys() - keys:  # drift is for an apply to put right
         del plan.steps[key]
-    kind = claims_of(host)
-    work = kind.cleanup = Cleanup(host, list(map(Claim, plan.steps.values())), request["level"])
-    work.review()
-    # The claims do not change, but each has its part of the plan to show.
-    for step in plan.steps.values():
-        step.triggered = True
+    if claims:
+        add_cleanup(plan, claims)
     report = {**plan_report(plan), "level": request["level"]}
-    for step in plan.steps.values():
-        step.triggered = False
-    kind.cleanup = None
     if report["blockers"]:
         report["outcome"] = "blocked"
     elif keys:
         require_approved(report["fingerprints"], request.get("approved"))
-    return plan, work, report
+    return plan, report

@@ -5,11 +5,12 @@ from __future__ import annotations
 import re
 import sys
 
-from hostundo.undo import disk, resolver
-from hostundo.undo.host import Host
-from hostundo.undo.programs import decode, find_program
-from hostundo.undo.requests import Request
-from hostundo.undo.resource import Report
+from hostundo.undo.engine.host import Host
+from hostundo.undo.kinds.localdns import resolver
+from hostundo.undo.model.reports import Report
+from hostundo.undo.model.requests import Request
+from hostundo.undo.system import disk
+from hostundo.undo.system.programs import decode, find_program
 
 
 def facts(request: Request, host: Host) -> Report:

@@ -1,4 +1,4 @@
-"""Settles a guarded run: keeps it, takes it back, or tells what became of it."""
+"""Ends a guarded run: keeps it, takes it back, or tells what became of it."""
 
 from __future__ import annotations
 
@@ -6,15 +6,17 @@ import math
 import os
 import time
 
-from hostundo.undo import guard, install, launcher, places
-from hostundo.undo.actions.boot import await_boot
-from hostundo.undo.errors import HostundoError
-from hostundo.undo.host import Host, load
-from hostundo.undo.ledger import REVERSIBLE, Ledger
-from hostundo.undo.lock import locked
-from hostundo.undo.log import Log, Record
-from hostundo.undo.requests import Request
-from hostundo.undo.resource import Report
+from hostundo.undo.actions.common.guarded import conclude
+from hostundo.undo.engine.host import Host
+from hostundo.undo.model.errors import HostundoError
+from hostundo.undo.model.reports import Report
+from hostundo.undo.model.requests import Request
+from hostundo.undo.runtime import guard, install, uninstall
+from hostundo.undo.runtime.boot import await_boot
+from hostundo.undo.store import launcher, places
+from hostundo.undo.store.ledger import Ledger
+from hostundo.undo.store.lock import locked
+from hostundo.undo.store.log import Log, Record
 
 _UNCHANGED: Report = {"outcome": "unchanged", "steps": []}
 
@@ -68,26 +70,11 @@ def confirm(request: Request, host: Host) -> Report:
 
 
 def _is_own(request: Request) -> bool:
-    from hostundo.undo.login import caller
+    from hostundo.undo.runtime.login import caller
 
     armed = guard.details()
     at_work = armed.get("open") and os.path.exists(places.RECORDING)
     return not at_work and caller.is_same(armed.get("caller", {}), caller.of(request))
-
-
-def conclude(host: Host) -> Report:
-    """Do what a confirmed run has put off, and remove the guard. Hold the lock."""
-    action, report = guard.details().get("action", "apply"), guard.kept_report()
-    host.ledger = Ledger.open()
-    told: Report = {"rescued": [], "leftovers": []}
-    if action not in REVERSIBLE:
-        load("reversal:discard_saved")(host, giving_up=bool(report.get("giving_up")))
-    if report.get("giving_up"):
-        told = load("actions.reset:give_up")(host, report["forgotten"])
-    elif action != "apply" and not os.path.exists(places.RECORDING):
-        told["leftovers"] = install.tidy_after_undo(host)
-    guard.disarm()
-    return told
 
 
 def verdict(request: Request, host: Host) -> Report:
@@ -122,12 +109,12 @@ def _finish_leaving(host: Host, fate: str, giving_up: bool) -> Report:
         return {}
     host.ledger = Ledger.open()
     if half_gone and giving_up:
-        return dict(load("actions.reset:give_up")(host, []))
-    return {"leftovers": install.tidy_after_undo(host)}
+        return uninstall.give_up(host, [])
+    return {"leftovers": uninstall.tidy_after_undo(host)}
 
 
 def _take_back(host: Host) -> Report:
-    from hostundo.undo.actions.rollback import take_back
+    from hostundo.undo.actions.common.taking_back import take_back
 
     if guard.pending():
         return take_back(host)

@@ -4,17 +4,20 @@ from __future__ import annotations
 
 import os
 
-from hostundo.undo import baseline, guard, install
-from hostundo.undo.actions import guarded
-from hostundo.undo.actions.boot import await_boot
-from hostundo.undo.errors import EXPECTED, HostundoError
-from hostundo.undo.host import Host
-from hostundo.undo.ledger import Ledger
-from hostundo.undo.lock import locked
+from hostundo.undo.actions.common import guarded
+from hostundo.undo.engine.context import PlanContext
+from hostundo.undo.engine.host import Host
+from hostundo.undo.model.errors import EXPECTED, HostundoError
+from hostundo.undo.model.reports import Report, failure
+from hostundo.undo.model.requests import Request
 from hostundo.undo.recording import abandoned, child, closing, manifest, paths, require_name
-from hostundo.undo.requests import Request, failure
-from hostundo.undo.resource import Report
-from hostundo.undo.snapshot import lineage
+from hostundo.undo.runtime import guard, install, space, uninstall
+from hostundo.undo.runtime.boot import await_boot
+from hostundo.undo.snapshot import baseline
+from hostundo.undo.store import launcher
+from hostundo.undo.store.ledger import Ledger
+from hostundo.undo.store.lock import locked
+from hostundo.undo.system.folders import lineage
 
 
 def record(request: Request, host: Host) -> Report:
@@ -36,9 +39,9 @@ def record(request: Request, host: Host) -> Report:
     runner = child.Child(attached=bool(request.get("attached")))
     abandoned.require_finished(host)
     await_boot(host)
-    install.install_launcher()
+    launcher.install()
     with locked():
-        guard.require_settled()
+        guard.require_none_pending()
         earlier = abandoned.close_late(host)
         told = {part: earlier.get(part, []) for part in ("notes", "rescued")}
         header = {"name": name, "boot": host.boot, "process": {"pid": 0, "since": None}}
@@ -54,7 +57,7 @@ def record(request: Request, host: Host) -> Report:
         except BaseException as error:
             guard.disarm()
             closing.discard(host)
-            leftovers = install.tidy_after_undo(host)
+            leftovers = uninstall.tidy_after_undo(host)
             if not isinstance(error, EXPECTED):
                 raise
             return {**failure(error), **told, "leftovers": leftovers}
@@ -77,9 +80,9 @@ def _look(request: Request, host: Host, name: str, tops: list[str]) -> Report:
     ledger = Ledger.open()
     ledger.require_whole()
     _require_own_name(ledger, name)
-    install.check_launcher()
+    launcher.check()
     if not request.get("dry"):
-        guard.require_settled()
+        guard.require_none_pending()
     saves = paths.size(tops, paths.moving())
     install.ask_for_library(host)
     plan = {"name": name, "watched": tops, "saves": saves, "steps": [], "fingerprints": {}}
@@ -98,16 +101,16 @@ def _open(host: Host, header: Report, tops: list[str]) -> None:
     host.ledger = Ledger.open()
     install.install(host)
     baseline.cover(host, tops)
-    install.reserve_space(host)
+    space.reserve(context := PlanContext(host, "record"))
     if "guard" not in header:
-        manifest.save(host, header, tops)
+        manifest.save(context, header, tops)
         return
-    from hostundo.undo.login.checks import watched_paths
+    from hostundo.undo.runtime.login.checks import watched_paths
 
     logins = guarded.note_logins(host)
     needed = paths.roots(watched_paths(logins["caller"]))
     more = [path for path in needed if set(lineage(path)).isdisjoint(tops)]
-    manifest.save(host, header, sorted([*tops, *more]))
+    manifest.save(context, header, sorted([*tops, *more]))
     guard.arm(header["guard"], {"action": "record", "open": "open" in host.request, **logins})
 
 
@@ -120,7 +123,7 @@ def _close(request: Request, host: Host) -> Report:
     with locked():
         header = manifest.read_header()
         if token is True:
-            guard.require_settled()
+            guard.require_none_pending()
             report = abandoned.close_late(host)
         elif header and header["token"] == token:
             report = closing.close(host, header, late=False, **request.get("about", {}))
@@ -147,7 +150,7 @@ def _ended(host: Host, report: Report) -> Report:
 
 def _tidied(host: Host, report: Report) -> Report:
     """A recording that logged nothing leaves nothing, or else says what stays."""
-    if leftovers := guarded.tidy(host):
+    if leftovers := uninstall.tidy_unless_guarded(host):
         error = HostundoError(leftovers[0]["reason"], fix=leftovers[0]["fix"])
         return {**report, **failure(error, "leftovers"), "leftovers": leftovers}
     if "run" in report:

@@ -2,21 +2,24 @@
 
 from __future__ import annotations
 
-import os
 from functools import partial
 
-from hostundo.undo import baseline, guard, hooks, install, places
-from hostundo.undo.actions import guarded
-from hostundo.undo.actions.boot import await_boot
-from hostundo.undo.host import Host, load
-from hostundo.undo.ledger import Ledger
-from hostundo.undo.lock import locked
-from hostundo.undo.plan import Plan, plan_undo, without
-from hostundo.undo.report import plan_report, require_approved, run_report
-from hostundo.undo.requests import Request
-from hostundo.undo.resource import Report
-from hostundo.undo.run import Run
-from hostundo.undo.verdict import joined
+from hostundo.undo.actions.common import guarded
+from hostundo.undo.actions.common.undoing import plan_undo
+from hostundo.undo.engine.host import Host
+from hostundo.undo.engine.plan import Plan, without
+from hostundo.undo.engine.report import plan_report, require_approved, run_report
+from hostundo.undo.engine.run import Run
+from hostundo.undo.kinds.hook import hooks
+from hostundo.undo.model.reports import Report
+from hostundo.undo.model.requests import Request
+from hostundo.undo.model.verdict import joined
+from hostundo.undo.runtime import guard, install, space, uninstall
+from hostundo.undo.runtime.boot import await_boot
+from hostundo.undo.snapshot import baseline
+from hostundo.undo.store import places
+from hostundo.undo.store.ledger import Ledger
+from hostundo.undo.store.lock import locked
 
 _FORGET = "put it right and reset again, or give up on it with: hostundo reset --forget"
 
@@ -28,7 +31,7 @@ def reset(request: Request, host: Host) -> Report:
     await_boot(host)
     with locked():
         if request.get("name") or request.get("token"):
-            guard.require_settled()
+            guard.require_none_pending()
         plan, report = _look(request, host)
         if report["outcome"] != "planned":
             return report
@@ -37,7 +40,7 @@ def reset(request: Request, host: Host) -> Report:
             work = partial(_with_hooks, request, report["warnings"])
             return guarded.undo(plan, report, work, idle=idle, name=request.get("name"))
         # Only the engine itself is left, from a run that was killed as it came or went.
-        leftovers = install.tidy_after_undo(host)
+        leftovers = uninstall.tidy_after_undo(host)
         return {**report, "leftovers": leftovers, "outcome": "leftovers" if leftovers else "done"}
 
 
@@ -66,12 +69,12 @@ def _plan(host: Host, name: str | None) -> Plan:
     ledger = host.ledger = Ledger.open()
     wants = without(ledger.wants, [name]) if name else {}
     scope = [key for key, by_name in ledger.wants.items() if name in by_name]
-    return plan_undo(host, "reset", wants, lambda left: Plan(host, "reset", left, scope))
+    return plan_undo(host, "reset", wants, partial(Plan, scope=scope))
 
 
 def _with_hooks(request: Request, planned: list[Report], run: Run) -> Report:
-    host, forget, name = run.host, bool(request.get("forget")), request.get("name")
-    with hooks.around(host, "host.reset", give_up=forget, name=name) as warnings:
+    forget, name = bool(request.get("forget")), request.get("name")
+    with hooks.around(run.context, "host.reset", give_up=forget, name=name) as warnings:
         report = _carry_out(request, run)
     return {**report, "warnings": [*planned, *warnings]}
 
@@ -80,12 +83,14 @@ def _carry_out(request: Request, run: Run) -> Report:
     plan, host, whole = run.plan, run.host, not run.plan.wants
     if guard.pending() != request.get("token"):  # an earlier run's, which this reset overtakes
         if "stored" in guard.details():
-            load("reversal:discard_saved")(host)
+            from hostundo.undo.actions.common.reversal import discard_saved
+
+            discard_saved(host)
         guard.disarm()
-    install.free_space()
+    space.release()
     run.write()
     # A node that is still there would fill the comparison, and pass for someone else's work.
-    stays = any(kind.remains() for kind in host.logged_kinds()) and not request.get("forget")
+    stays = plan.phase and plan.phase.remains and not request.get("forget")
     checked = _check(plan) if whole and not stays else {}
     run.finish()
     report = {**run_report(run), **checked}
@@ -100,10 +105,10 @@ def _carry_out(request: Request, run: Run) -> Report:
         if whole:
             if guard.pending():  # hostundo leaves once the reset is confirmed
                 return {**report, "outcome": "done", "giving_up": True}
-            report = joined(report, give_up(host, report["forgotten"]))
+            report = joined(report, uninstall.give_up(host, report["forgotten"]))
             return {**report, "outcome": "leftovers" if report["leftovers"] else "done"}
         run.forget()
-    report["leftovers"] += guarded.tidy(host)
+    report["leftovers"] += uninstall.tidy_unless_guarded(host)
     foreign = [found for found in report.get("differences", ()) if "package" not in found]
     failed = report["leftovers"] or (request.get("strict") and foreign)
     return {**report, "outcome": "leftovers" if failed else "done"}
@@ -113,17 +118,3 @@ def _check(plan: Plan) -> Report:
     checked = baseline.check(plan)
     others = [d for d in checked["differences"] if not guard.is_trace(d["kind"], d["id"])]
     return {**checked, "differences": others}
-
-
-def give_up(host: Host, forgotten: list[Report]) -> Report:
-    """Leave the host. The log and store may hold the only copy of a forgotten original."""
-    from hostundo.undo import rescue
-
-    rescued = []
-    with install.leaving() as leftovers:
-        for path in (places.LOG, places.CONTENTS) if forgotten else ():
-            if os.path.exists(path):
-                os.rename(path, place := rescue.place_for(os.path.basename(path)))
-                rescued.append({"kind": "log", "id": path, "place": rescue.secure(place)})
-        host.warnings += install.uninstall()
-    return {"rescued": rescued, "leftovers": leftovers}

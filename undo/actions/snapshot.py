@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import os
 
-from hostundo.undo import places
-from hostundo.undo.errors import HostundoError
-from hostundo.undo.host import Host
-from hostundo.undo.requests import Request
-from hostundo.undo.resource import Report
+from hostundo.undo.engine.host import Host
+from hostundo.undo.model.errors import HostundoError
+from hostundo.undo.model.reports import Report
+from hostundo.undo.model.requests import Request
 from hostundo.undo.snapshot.capture import retake, take
 from hostundo.undo.snapshot.compare import compare
+from hostundo.undo.store import places
 
 
 def snapshot(request: Request, host: Host) -> Report:
@@ -22,7 +22,7 @@ def diff(request: Request, host: Host) -> Report:
     """Takes `snapshot`, or `baseline` for the one from before the first change, and `allow`."""
     allow = request.get("allow", ())
     if request.get("baseline"):
-        from hostundo.undo import baseline
+        from hostundo.undo.snapshot import baseline
 
         _require_baseline()
         differences, accounts = baseline.compare_host(allow)

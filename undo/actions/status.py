@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from hostundo.undo import guard, hooks
-from hostundo.undo.host import Host
-from hostundo.undo.ledger import Ledger
-from hostundo.undo.log import Log
-from hostundo.undo.requests import Request
-from hostundo.undo.resource import Report
+from hostundo.undo.engine.host import Host
+from hostundo.undo.kinds.hook import hooks
+from hostundo.undo.model.reports import Report
+from hostundo.undo.model.requests import Request
+from hostundo.undo.runtime import guard
+from hostundo.undo.store.ledger import Ledger
+from hostundo.undo.store.log import Log
 
 
 def status(request: Request, host: Host) -> Report:
@@ -21,9 +22,11 @@ def status(request: Request, host: Host) -> Report:
         "outcome": "unchanged",
         "names": dict(sorted(names.items())),
         "last_run": ledger.last_run or None,
-        "last_apply": ledger.last_apply if ledger.trail else None,
+        "last_apply": ledger.last_apply if ledger.rollback_point else None,
         "last_rollout": ledger.last_apply.get("rollout"),  # even if it was rolled back
-        "unfinished": [key._asdict() for key, entry in ledger.entries.items() if not entry.settled],
+        "unfinished": [
+            key._asdict() for key, entry in ledger.entries.items() if not entry.is_finished
+        ],
         "damage": ledger.log.damage,
         "unconfirmed": bool(guard.pending()),
         "hooks": hooks.listed(ledger.wants),

@@ -2,17 +2,18 @@
 
 from __future__ import annotations
 
-from hostundo.undo.host import Host, load
-from hostundo.undo.ledger import Ledger
-from hostundo.undo.requests import ACTIONS, Request
-from hostundo.undo.resource import Report
+from hostundo.undo.actions.dispatch import load_action
+from hostundo.undo.engine.context import PlanContext
+from hostundo.undo.engine.host import Host
+from hostundo.undo.model.reports import Report
+from hostundo.undo.model.requests import Request
+from hostundo.undo.store.ledger import Ledger
 
 
 def warm_up(request: Request, host: Host) -> Report:
     """Takes the `coming` action, and the `kinds` that it will need beyond those in the log."""
-    load(ACTIONS[request["coming"]])
-    host.ledger = Ledger.open()
-    host.logged_kinds()
-    for name in request["kinds"]:
-        host.kind(name)
+    load_action(request["coming"])
+    context = PlanContext(host, request["coming"])
+    for name in {*request["kinds"], *(key.kind for key in Ledger.open().entries)}:
+        context.knows(name)
     return {"outcome": "unchanged"}

@@ -1,25 +1,24 @@
-"""The kinds of resource, a file each. Within a stage they are written in this order."""
+"""The kinds of resource, as "module:class". Within a stage they are written in this order."""
 
 KINDS = {
-    "claim": "claim:Claims",
-    "edit": "edit:Edit",
-    "path": "path:Path",
-    "package": "package:Package",
-    "module": "module:Module",
-    "link": "link:Link",
-    "sysctl": "sysctl:Sysctl",  # after links, which bring keys
-    "address": "address:Address",
-    "route": "route:Route",
-    "rule": "rule:Rule",
-    "flush": "flush:Flush",
-    "ruleset": "ruleset:Ruleset",  # after the flush, which may bring its table back
-    "table": "table:Table",
-    "hook": "hook:Hook",
-    "unit": "unit:Unit",
-    "swap": "swap:Swap",
+    "edit": "edit.kind:Edit",
+    "path": "path.kind:Path",
+    "package": "package.kind:Package",
+    "module": "module.kind:Module",
+    "link": "network.link:Link",
+    "sysctl": "sysctl.kind:Sysctl",  # after links, which bring keys
+    "address": "network.address:Address",
+    "route": "network.route:Route",
+    "rule": "network.rule:Rule",
+    "flush": "firewall.flush:Flush",
+    "ruleset": "firewall.ruleset:Ruleset",  # after the flush, which may bring its table back
+    "table": "firewall.table:Table",
+    "hook": "hook.kind:Hook",
+    "unit": "unit.kind:Unit",
+    "swap": "swap.kind:Swap",
     "command": "command:Command",  # late, so that its undo still has the network
-    "cdi": "cdi:Cdi",
-    "nvidia-cdi": "nvidia_cdi:NvidiaCdi",
-    "localdns": "localdns:LocalDns",
+    "cdi": "cdi.kind:Cdi",
+    "nvidia-cdi": "cdi.nvidia:NvidiaCdi",
+    "localdns": "localdns.kind:LocalDns",
     "recording": "recording:Recording",
 }

@@ -4,15 +4,17 @@ from __future__ import annotations
 
 import json
 import os
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 
-from hostundo.undo import disk, places
-from hostundo.undo.errors import HostundoError
-from hostundo.undo.kind import Description, Kind
-from hostundo.undo.phrases import how_it_ended, in_units
-from hostundo.undo.programs import Finished, run
-from hostundo.undo.resource import Key, Stage, State, Step
+from hostundo.undo.model.errors import HostundoError
+from hostundo.undo.model.kind import Description, Kind
+from hostundo.undo.model.phrases import how_it_ended, in_units
+from hostundo.undo.model.protocols import Saves
+from hostundo.undo.model.resource import Key, Stage, State, Step
+from hostundo.undo.store import places
+from hostundo.undo.system import disk
+from hostundo.undo.system.programs import Finished, run
 
 # The log says only that `do` may have run. A receipt, synced just before, says that it began.
 RECEIPTS = f"{places.HOME}/commands"
@@ -20,7 +22,7 @@ OUTPUT_LIMIT = 16 << 20
 _SCRIPTS = ("check", "do", "undo")
 
 
-class Command(Kind):
+class Command(Kind, Saves):
     """Wanted: `check`, `do`, `undo`, `timeout`.
 
     A state has `ran`, the definition whose `do` we ran, and while it is wanted, whether it `holds`.
@@ -30,9 +32,9 @@ class Command(Kind):
 
     def read(self, name: str) -> State:
         key = Key("command", name)
-        known = key in self.host.ledger.entries
+        known = key in self.context.entries
         state: State = {"ran": _receipt(name).get("ran") if known else None}
-        step = self.host.steps.get(key)
+        step = self.context.steps.get(key)
         if step and step.wanted:
             state["holds"] = not _run(step.wanted, "check").status
         return state
@@ -49,11 +51,11 @@ class Command(Kind):
         return {"ran": recorded["ran"]}
 
     def save(self, step: Step) -> None:
-        if step.key not in self.host.ledger.entries:  # left by one that was given up on
+        if step.key not in self.context.entries:  # left by one that was given up on
             _discard_receipt(step.id)
 
-    def rescue(self, step: Step) -> str | None:
-        return None
+    def contents_of(self, state: State) -> Iterable[str | None]:
+        return ()
 
     def write_all(self, stage: Stage, steps: Sequence[Step]) -> None:
         if stage is Stage.TEAR_DOWN:

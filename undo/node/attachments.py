@@ -13,14 +13,14 @@ from fnmatch import fnmatchcase
 from functools import partial
 from typing import Any, NamedTuple
 
-from hostundo.undo.network import traffic
+from hostundo.undo.kinds.network import traffic
+from hostundo.undo.model.resource import State
 from hostundo.undo.node import bpf
 from hostundo.undo.node.claims import Claim
 from hostundo.undo.node.named import Named, unique
 from hostundo.undo.node.namespaces import Pins
-from hostundo.undo.node.processes import CGROUPS
-from hostundo.undo.resource import State
-from hostundo.undo.walk import Met
+from hostundo.undo.system.processes import CGROUPS
+from hostundo.undo.system.walk import Met
 
 _LINK_HOOKS = {46: "ingress", 47: "egress"}  # tcx
 # Those on which a network plugin balances the host's sockets.
@@ -45,7 +45,7 @@ class Attachments(Named):
     field = "attached"
 
     def listing(self) -> Mapping[str, Any]:
-        pins = Pins(self.host, self.going)
+        pins = Pins(self.context, self.going)
         of_node = pins.of_node() if all(claim.record for claim in pins.claims) else {}
         self._pinned = {}
         for path in (path for path, met in pins.listing().items() if met is Met.FILE):
@@ -74,14 +74,14 @@ class Attachments(Named):
             if "link_id" in ids and "prog_id" in ids:
                 yield f"link {path}", ids["prog_id"], "", partial(_drop_link, path)
         links = dict(socket.if_nameindex())
-        self._filters = traffic.filters(self.host)
+        self._filters = traffic.filters()
         self._qdiscs = {index: links.get(index, "") for index in self._filters}
         for index, filters in self._filters.items():
             for found in (found for found in filters if found.program):
                 place = f"tc {links.get(index)} {found.direction} {found.priority}"
                 yield place, found.program, found.label, partial(self._drop_filter, index, found)
-        for index, mode, number in traffic.xdp_programs(self.host):
-            detach = partial(traffic.detach_xdp, self.host, index, mode)
+        for index, mode, number in traffic.xdp_programs():
+            detach = partial(traffic.detach_xdp, index, mode)
             yield f"xdp {links.get(index)}", number, "", detach
         for index, name in links.items():
             for hook, direction in _LINK_HOOKS.items():
@@ -107,7 +107,7 @@ class Attachments(Named):
         things = self.things.items()
         return {**super().select(), **{name: claim for name, one in things for claim in one.pins}}
 
-    def context(self) -> State:
+    def surroundings(self) -> State:
         return {"qdiscs": list(self._qdiscs.values())}
 
     def delete(self, names: Sequence[str]) -> None:
@@ -119,9 +119,9 @@ class Attachments(Named):
         """The last one goes with the node's qdisc, in one step, so that no kill leaves that."""
         hosts = any(self._qdiscs[index] in c.record.get("qdiscs", ()) for c in self.logged)
         if self._filters[index] == [found] and not hosts:
-            traffic.delete_qdisc(self.host, index)
+            traffic.delete_qdisc(index)
         else:
-            traffic.delete_filter(self.host, found)
+            traffic.delete_filter(found)
         self._filters[index].remove(found)
 
 

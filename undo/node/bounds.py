@@ -5,10 +5,10 @@ from __future__ import annotations
 import re
 from fnmatch import fnmatchcase
 
-from hostundo.undo import places
-from hostundo.undo.kinds.boot_unit import FIREWALL_LOADERS
+from hostundo.undo.store import places
+from hostundo.undo.system.folders import KERNEL_TREES, within
+from hostundo.undo.system.systemd import FIREWALL_LOADERS
 
-KERNEL_TREES = ("/dev", "/proc", "/sys")
 # A node may have a folder inside one of these, but not the whole.
 _SHARED = (
     "/bin", "/etc/default", "/etc/modules-load.d", "/etc/sysctl.d", "/etc/systemd/system", "/home",
@@ -31,11 +31,6 @@ _UNITS = (
     "*getty*", "user@*", "hostundo-*", "cloud-*", "-.slice", "system.slice", "machine.slice",
     "user.slice", "user-*.slice", "system-ssh*.slice", *FIREWALL_LOADERS,
 )  # fmt: skip
-
-
-def within(path: str, folder: str) -> bool:
-    """Whether the path is that folder, or is below it."""
-    return f"{path}/".startswith(f"{folder.rstrip('/')}/")
 
 
 def path_objection(path: str) -> str | None:

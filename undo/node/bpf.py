@@ -9,9 +9,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
-from hostundo.undo.errors import HostundoError
-from hostundo.undo.kernel import kernel_lines
-from hostundo.undo.programs import decode, encode
+from hostundo.undo.model.errors import HostundoError
+from hostundo.undo.system.kernel import kernel_lines
+from hostundo.undo.system.programs import decode, encode
 
 _CALL_NUMBERS = {
     "x86_64": 321, "i686": 357, "aarch64": 280, "armv7l": 386, "riscv64": 280, "loongarch64": 280,

@@ -5,10 +5,11 @@ They belong to the hierarchy, so a privileged container that mounts it anew clea
 
 from __future__ import annotations
 
-from hostundo.undo import baseline, programs
-from hostundo.undo.container import in_container
-from hostundo.undo.mounts import holder_of, read_mounts
-from hostundo.undo.node.processes import CGROUPS
+from hostundo.undo.store import baseline
+from hostundo.undo.system import programs
+from hostundo.undo.system.container import in_container
+from hostundo.undo.system.mounts import holder_of, read_mounts
+from hostundo.undo.system.processes import CGROUPS
 
 
 def lost_options() -> list[str]:

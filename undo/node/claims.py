@@ -3,12 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from hostundo.undo.resource import Key, State, Step
-
-if TYPE_CHECKING:
-    from hostundo.undo.host import Host
+from hostundo.undo.model.context import Context
+from hostundo.undo.model.resource import Key, State, Step
 
 KIND = "claim"
 PROCESSES = ("unit", "slice")
@@ -35,9 +33,14 @@ def of_sort(claims: Iterable[Claim], *sorts: str) -> list[Claim]:
     return [claim for claim in claims if claim.sort in sorts]
 
 
-def logged(host: Host) -> list[Claim]:
+def logged(context: Context) -> list[Claim]:
     """Every claim that the log has a record of."""
-    entries = host.ledger.entries.items()
+    entries = context.entries.items()
     return [
         Claim(Step(key, entry, {})) for key, entry in entries if key.kind == KIND and entry.original
     ]
+
+
+def leads_to(claim: Claim, root: str | None) -> list[tuple[str, object, object]]:
+    """The field by which a plan shows that a claimed path is a link."""
+    return [("leads to", None, root)] if root and root != claim.name else []

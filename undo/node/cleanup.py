@@ -5,11 +5,14 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from functools import cached_property
-from typing import TYPE_CHECKING
 
-from hostundo.undo import hooks
-from hostundo.undo.errors import EXPECTED, explain
-from hostundo.undo.mounts import read_mounts
+from hostundo.undo.engine.context import PlanContext
+from hostundo.undo.kinds.hook import hooks
+from hostundo.undo.model.errors import EXPECTED, explain
+from hostundo.undo.model.kind import Description
+from hostundo.undo.model.phrases import count, first_few, printable
+from hostundo.undo.model.reports import Report
+from hostundo.undo.model.resource import Key, Stage, Step
 from hostundo.undo.node import (
     cgroup_mount,
     conntrack,
@@ -17,24 +20,20 @@ from hostundo.undo.node import (
     families,
     image_store,
     outside_use,
-    processes,
     sharing,
+    wiping,
 )
-from hostundo.undo.node.claims import PATHS, Claim, of_sort
+from hostundo.undo.node.claims import PATHS, Claim, leads_to, of_sort
 from hostundo.undo.node.host_paths import host_paths
 from hostundo.undo.node.mount_owners import node_mounts
 from hostundo.undo.node.named import Named
 from hostundo.undo.node.stop import find_cgroups, stop, unit_names
 from hostundo.undo.node.tree import Tree
-from hostundo.undo.node.trees import Trees
+from hostundo.undo.node.trees import Options, Trees
 from hostundo.undo.node.unmount import unmount
 from hostundo.undo.node.wipe import Wipe
-from hostundo.undo.output.terminal import count, printable
-from hostundo.undo.phrases import first_few
-from hostundo.undo.resource import Key, Report, Step
-
-if TYPE_CHECKING:
-    from hostundo.undo.host import Host
+from hostundo.undo.system import processes
+from hostundo.undo.system.mounts import read_mounts
 
 LEVELS = ("stop", "unmount", "wipe")
 _MOST_NAMES = 3
@@ -43,17 +42,19 @@ _MEASURED_IN_PLAN, _MEASURED_IN_RUN = 1_000_000, 10_000
 
 
 class Cleanup:
-    def __init__(self, host: Host, claims: Sequence[Claim], level: str = "wipe") -> None:
-        self.host, self.claims = host, claims
-        self.levels = LEVELS[: LEVELS.index(level) + 1]
-        self.trees = Trees(host, claims)
-        self.paths = {"stop": (), "unmount": ("volatile",), "wipe": PATHS}[level]
-        self.dry = bool(host.request.get("dry"))
-        self.give_up = bool(host.request.get("forget"))  # on hooks that fail
+    """A cleanup is the phase of a reset, a rollback or a `cleanup` that takes the node down."""
+
+    def __init__(self, context: PlanContext, claims: Sequence[Claim], options: Options) -> None:
+        self.context, self.claims, self.options = context, claims, options
+        self.steps = [claim.step for claim in claims]
+        self.levels = LEVELS[: LEVELS.index(options.level) + 1]
+        self.trees = Trees(context, claims, options)
+        self.paths = {"stop": (), "unmount": ("volatile",), "wipe": PATHS}[options.level]
+        self._credentials: list[Report] | None = None  # those that remain, once searched for
         self.unfinished: str | None = None  # the level that could not be verified
 
     def review(self) -> None:
-        sharing.review_processes(self.host, self.claims)
+        sharing.review_processes(self.context, self.claims)
         with self.claims[0].step.checking() if self.claims else nullcontext():
             self._review_paths()
             if self.claims and not self.blocked and (paths := host_paths(self.claims)):
@@ -62,10 +63,10 @@ class Cleanup:
                 holder.step.notes.append(note)
 
     def _review_paths(self) -> None:
-        trees = list(self.trees.each(*self.paths))
+        trees = list(wiping.each(self.trees, *self.paths))
         for tree in trees:
             with tree.claim.step.checking():
-                if not self.host.request.get("control_plane"):
+                if not self.options.control_plane:
                     control_plane.review(tree)
                 if tree.claim.sort == "state":
                     image_store.review(tree)
@@ -80,8 +81,17 @@ class Cleanup:
     def blocked(self) -> bool:
         return any(claim.step.blockers for claim in self.claims)
 
+    @property
+    def remains(self) -> bool:
+        return self.blocked or bool(self.unfinished)
+
+    def describe(self, step: Step) -> Description | None:
+        claim, losses = Claim(step), "\n".join(self._preview[step.key])
+        link = leads_to(claim, claim.record.get("root"))
+        return Description("delete", link, destructive=losses) if losses else None
+
     @cached_property
-    def preview(self) -> dict[Key, list[str]]:
+    def _preview(self) -> dict[Key, list[str]]:
         """What each claim would lose, as phrases."""
         losses: dict[Key, list[str]] = {claim.step.key: [] for claim in self.claims}
         try:
@@ -100,7 +110,7 @@ class Cleanup:
         yield from self._losses_of_data()
         wiped = families.IN_WIPE if "wipe" in self.levels else ()
         for family in (*families.BEFORE_UNMOUNT, *families.AFTER_UNMOUNT, *wiped):
-            named = family(self.host, self.claims)
+            named = family(self.context, self.claims)
             found = named.of_node() if named.claims else {}
             for claim in named.claims:
                 if names := [name for name in found if found[name] is claim]:
@@ -111,11 +121,13 @@ class Cleanup:
         for claim in self.trees.claims:
             if claim in mounts:
                 yield claim, f"unmounts {count(mounts.count(claim), 'mount')}"
-        trees = list(self.trees.each(*self.paths))
+        trees = list(wiping.each(self.trees, *self.paths))
         for tree in trees:
-            self.trees.credentials.learn(tree)
+            tree.learn_credentials()
         for tree in trees:
-            for phrase in Wipe(tree).preview(_MEASURED_IN_PLAN if self.dry else _MEASURED_IN_RUN):
+            for phrase in Wipe(tree).preview(
+                _MEASURED_IN_PLAN if self.options.dry else _MEASURED_IN_RUN
+            ):
                 yield tree.claim, phrase
 
     def finds_anything(self) -> bool:
@@ -125,7 +137,17 @@ class Cleanup:
         except EXPECTED:
             return True
 
-    def run(self) -> None:
+    def write(self, stage: Stage) -> None:
+        if stage is Stage.CLEAN:
+            self._take_down()
+        elif stage is Stage.COMMANDS and self.context.action != "cleanup":
+            self._after_files()
+
+    def report(self) -> Report:
+        searched = {} if self._credentials is None else {"credentials": self._credentials}
+        return {"deleted": self.trees.deleted, "rescued": self.trees.rescued, **searched}
+
+    def _take_down(self) -> None:
         for level in self.levels:
             if not self._failed():
                 with self.claims[0].step.trying():
@@ -135,10 +157,10 @@ class Cleanup:
                 break
         # Stopping a runtime that others use is what the blocker is there to prevent.
         for name in unit_names(self.claims) if self.blocked else ():
-            if step := self.host.steps.get(Key("unit", name)):
+            if step := self.context.steps.get(Key("unit", name)):
                 self._hold(step)
-        if self.host.action == "cleanup" and "wipe" in self.levels:
-            self._tell_credentials()
+        if self.context.action == "cleanup" and "wipe" in self.levels:
+            self._search_for_credentials()
 
     def _stop(self) -> None:
         with self._hooks("node.stop"):
@@ -157,41 +179,41 @@ class Cleanup:
     def _wipe(self) -> None:
         with self._hooks("node.wipe"):
             self._clean_paths("state")
-            with conntrack.flushed(self.host, self.claims):
+            with conntrack.flushed(self.context, self.claims):
                 self._clean_named(families.IN_WIPE)
             if of_sort(self.claims, "slice"):
                 cgroup_mount.restore()
 
     def _clean_paths(self, sort: str) -> None:
         """Somebody may have begun to use one since the plan, while the node stopped."""
-        uses = self._outside_uses(list(self.trees.each(sort)), stopped=True)
+        uses = self._outside_uses(list(wiping.each(self.trees, sort)), stopped=True)
         for tree, message, fix in uses:
             tree.claim.step.fail(message, fix)
         if not uses:
-            self.trees.clean(sort)
+            wiping.clean(self.trees, sort)
 
     def _clean_named(self, group: Sequence[type[Named]]) -> None:
         for family in group:
-            family(self.host, self.claims).clean()
+            family(self.context, self.claims).clean()
 
     @contextmanager
     def _hooks(self, operation: str) -> Iterator[None]:
         """The `.after` hooks run only after a level that was verified."""
         warnings: list[Report] = []
         try:
-            with hooks.around(self.host, operation, give_up=self.give_up) as warnings:
+            with hooks.around(self.context, operation, give_up=self.options.forget) as warnings:
                 yield
                 if self._failed():
                     raise _Unfinished
         except _Unfinished:
             pass
         finally:
-            self.host.warnings += warnings
+            self.context.host.warnings += warnings
 
-    def after_files(self) -> None:
+    def _after_files(self) -> None:
         """The part of a reset that waits until hostundo's own files and units are as they were."""
         if not self.unfinished:
-            self.trees.clean_after_undo()
+            wiping.clean_after_undo(self.trees, self.context.steps)
             if self._failed():
                 self.unfinished = "wipe"
         if self.unfinished:
@@ -199,31 +221,32 @@ class Cleanup:
             for claim in self.claims:
                 self._hold(claim.step)
             # A runtime that started now would bring pods back, or stand in the way of a retry.
-            for key in sharing.units_that_would_start(self.host, unit_names(self.claims)):
-                self._hold(self.host.steps[key])
-        self._tell_credentials()
+            for key in sharing.units_that_would_start(self.context, unit_names(self.claims)):
+                self._hold(self.context.steps[key])
+        self._search_for_credentials()
 
-    def _tell_credentials(self) -> None:
+    def _search_for_credentials(self) -> None:
         if not self.trees.claims:
             return
-        self.host.told["credentials"] = []
         try:
             found = self.trees.credentials.remaining()
         except EXPECTED as error:
             found = {"/": f"the search for one failed: {explain(error)}"}
-        for path, reason in found.items():
-            self.host.tell("credentials", Key("path", path), reason=reason)
+        self._credentials = [{"kind": "path", "id": path, "reason": found[path]} for path in found]
         if self.unfinished and not found:
             reason = "the wipe did not finish, so its files may hold one"
-            self.host.tell("credentials", Key("node", "cleanup"), reason=reason)
+            self._credentials.append({"kind": "node", "id": "cleanup", "reason": reason})
 
-    def should_be_gone(self, step: Step, path: str) -> bool:
-        """A runtime that the reset has started again may make new files of its own."""
-        claims = [claim for claim in self.trees.claims if claim.step is step]
-        if self.unfinished or not claims or not self.trees.would_delete(claims[0], path):
-            return False
+    def responsible_for(self, difference: Report) -> Step | None:
+        """The claim, made in the first run, whose wipe should have taken this new path."""
+        if self.unfinished or difference["kind"] != "path" or difference["before"] is not None:
+            return None
         units = of_sort(self.claims, "unit")
-        return not any(s["running"] for claim in units for s in claim.record["states"].values())
+        if any(state["running"] for claim in units for state in claim.record["states"].values()):
+            return None  # a runtime that the reset has started again may make new files
+        first = (claim for claim in self.trees.claims if claim.step.entry.first_run == 1)
+        wiping_it = (c.step for c in first if wiping.would_delete(self.trees, c, difference["id"]))
+        return next(wiping_it, None)
 
     def _failed(self) -> bool:
         return any(claim.step.leftovers for claim in self.claims)

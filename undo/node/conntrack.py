@@ -9,19 +9,17 @@ from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
 from functools import cached_property
 from ipaddress import ip_address
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
-from hostundo.undo import programs
-from hostundo.undo.container import in_container
-from hostundo.undo.firewall import live, netlink
-from hostundo.undo.kernel import kernel_lines, loaded_modules
-from hostundo.undo.network import addresses
+from hostundo.undo.kinds.firewall import live, netlink
+from hostundo.undo.kinds.network import addresses
+from hostundo.undo.model.context import Context
 from hostundo.undo.node.claims import Claim
 from hostundo.undo.node.filtering import Chains, NftTables
 from hostundo.undo.node.networks import Address, node_networks
-
-if TYPE_CHECKING:
-    from hostundo.undo.host import Host
+from hostundo.undo.system import programs
+from hostundo.undo.system.container import in_container
+from hostundo.undo.system.kernel import kernel_lines, loaded_modules
 
 _COUNT = "/proc/sys/net/netfilter/nf_conntrack_count"
 _CONNTRACK, _GET, _DELETE = 1, 1, 2
@@ -39,7 +37,7 @@ class Flow(NamedTuple):
 
 
 @contextmanager
-def flushed(host: Host, claims: Sequence[Claim]) -> Iterator[None]:
+def flushed(context: Context, claims: Sequence[Claim]) -> Iterator[None]:
     """Around the removal of the node's network, which is the evidence of whose a flow is.
 
     The flows go before it, in case of a kill, and again after it, since its rules make new ones.
@@ -48,7 +46,7 @@ def flushed(host: Host, claims: Sequence[Claim]) -> Iterator[None]:
     if not tracking or not any(claim.sort in ("link", "chains", "nftables") for claim in claims):
         yield
         return
-    owner = _Owner(host, claims)
+    owner = _Owner(context, claims)
     _flush(owner)
     yield
     _flush(owner)
@@ -57,9 +55,9 @@ def flushed(host: Host, claims: Sequence[Claim]) -> Iterator[None]:
 class _Owner:
     """A flow is the node's if it has an address of the node's, or its rules translated it."""
 
-    def __init__(self, host: Host, claims: Sequence[Claim]) -> None:
-        self._host, self._claims = host, claims
-        self._networks = node_networks(host, claims)
+    def __init__(self, context: Context, claims: Sequence[Claim]) -> None:
+        self._context, self._claims = context, claims
+        self._networks = node_networks(context, claims)
         self._in_rules: dict[Address, bool] = {}
 
     def is_node(self, flow: Flow) -> bool:
@@ -78,12 +76,12 @@ class _Owner:
 
     @cached_property
     def _local(self) -> set[str]:
-        return {name.split()[1].partition("/")[0] for name in addresses.every(self._host)}
+        return {name.split()[1].partition("/")[0] for name in addresses.every()}
 
     @cached_property
     def _rules(self) -> tuple[set[str], bytes]:
         """The addresses in the node's legacy rules, and its other rules as the kernel has them."""
-        chains, tables = Chains(self._host, self._claims), NftTables(self._host, self._claims)
+        chains, tables = Chains(self._context, self._claims), NftTables(self._context, self._claims)
         items = list(chains.rules_of_node()) if chains.claims else []
         if names := tables.claims and tables.of_node():
             found = live.read(names.__contains__).values()

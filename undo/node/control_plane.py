@@ -5,10 +5,9 @@ from __future__ import annotations
 import os
 from glob import escape, glob
 
-from hostundo.undo.files.folders import follow_links
-from hostundo.undo.node.bounds import within
+from hostundo.undo.model.phrases import first_few
 from hostundo.undo.node.tree import Tree
-from hostundo.undo.phrases import first_few
+from hostundo.undo.system.folders import follow_links, within
 
 # Where kubeadm, k3s and RKE2 keep them. With an external CA, only the manifests tell.
 _SIGNS = (

@@ -9,22 +9,18 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from glob import escape, glob
 from itertools import islice, product
-from typing import TYPE_CHECKING
 
-from hostundo.undo import disk, places
-from hostundo.undo.contents import CHUNK, digest_chunks
-from hostundo.undo.errors import EXPECTED, explain
-from hostundo.undo.files.folders import follow_links, parent_of
-from hostundo.undo.files.reading import file_chunks
-from hostundo.undo.mounts import holder_of, read_mounts
-from hostundo.undo.node.bounds import within
+from hostundo.undo.kinds.files.reading import file_chunks
+from hostundo.undo.model.errors import EXPECTED, explain
 from hostundo.undo.node.claims import Claim
 from hostundo.undo.node.mount_owners import node_mounts, source_of
 from hostundo.undo.node.products import CREDENTIALS, DATABASES, Lists, Products, built_in
-from hostundo.undo.walk import Item, Met, walk
-
-if TYPE_CHECKING:
-    from hostundo.undo.node.tree import Tree
+from hostundo.undo.store import places
+from hostundo.undo.store.contents import CHUNK, digest_chunks
+from hostundo.undo.system import disk
+from hostundo.undo.system.folders import follow_links, parent_of, within
+from hostundo.undo.system.mounts import holder_of, read_mounts
+from hostundo.undo.system.walk import Item, Met, walk
 
 # What shows in a key, a kubeconfig, a token, containerd's record of a pod, and etcd's of a Secret.
 _MARKS = (
@@ -88,17 +84,17 @@ class Credentials:
                 self._survivors[path] = f"it is on {mount.source}, which is only unmounted"
         self.remember()
 
-    def learn(self, tree: Tree) -> None:
-        for path in filter(tree.products.is_credential, tree.secrets()):
+    def learn(self, paths: Iterable[str]) -> None:
+        """Note the bytes of these credentials, so that their copies are known."""
+        for path in paths:
             with suppress(FileNotFoundError):
                 if size := os.lstat(path).st_size:
                     self._sizes[digest_chunks(file_chunks(path))] = size
 
-    def copies_in(self, tree: Tree) -> list[str]:
-        """The foreign files that have the very bytes of a credential."""
+    def copies_among(self, items: Iterable[Item]) -> list[str]:
+        """The files that have the very bytes of a credential."""
         if self._keep_copies or not self._sizes:
             return []
-        items = (item for path in tree.foreign for item in tree.items(path))
         return [path for path, size in _files(items) if self._is_copy(path, size)]
 
     def _is_copy(self, path: str, size: int) -> bool:

@@ -9,17 +9,16 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from typing import Any
 
-from hostundo.undo import library
-from hostundo.undo.errors import HostundoError
-from hostundo.undo.firewall import iptables, live, netlink, proof
-from hostundo.undo.firewall.model import CHAIN, LEGACY, Item, Table, Tables
-from hostundo.undo.kernel import is_dormant
-from hostundo.undo.netlink_attributes import each
+from hostundo.undo.kinds.firewall import iptables, live, netlink, proof
+from hostundo.undo.kinds.firewall.model import CHAIN, LEGACY, Item, Table, Tables
+from hostundo.undo.model.errors import HostundoError
+from hostundo.undo.model.resource import Key, State
 from hostundo.undo.node.claims import Claim, of_sort
 from hostundo.undo.node.named import Named
 from hostundo.undo.node.sparing import cgroups_outside_pods, spare
-from hostundo.undo.resource import Key, State
 from hostundo.undo.snapshot import iptables_twin
+from hostundo.undo.system.kernel import is_dormant
+from hostundo.undo.system.netlink_attributes import each
 
 _EXPRESSIONS, _USER_DATA = 4, 7
 _CNI, _CNI_ADMIN = "CNI-", "CNI-ADMIN"
@@ -66,7 +65,7 @@ class Chains(Named):
             for name, chain in table.chains.items():
                 yield from chain.items if f"{label} {name}" in doomed else ()
 
-    def context(self) -> State:
+    def surroundings(self) -> State:
         return {"frame": self._frame}  # the tables and built-in chains that there are
 
     def delete_all(self) -> None:
@@ -150,7 +149,7 @@ class NftTables(Named):
         return live.nf_tables_names()
 
     def is_wanted(self, name: str) -> bool:
-        return Key("table", name) in self.host.ledger.entries
+        return Key("table", name) in self.context.entries
 
     def delete(self, names: Sequence[str]) -> None:
         for name in names:
@@ -192,7 +191,8 @@ class IpSets(Named):
 
     @contextmanager
     def _socket(self) -> Iterator[Any]:
-        pyroute2 = library.pyroute2(self.host)
+        import pyroute2
+
         try:
             with closing(pyroute2.IPSet()) as link:
                 yield link

@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Sequence
 from contextlib import suppress
 
-from hostundo.undo.mounts import Mount, read_mounts
-from hostundo.undo.node import processes
-from hostundo.undo.node.bounds import KERNEL_TREES, within
 from hostundo.undo.node.claims import PATHS, Claim, of_sort
 from hostundo.undo.node.mount_owners import node_mounts, source_of
 from hostundo.undo.node.stop import find_cgroups
+from hostundo.undo.system import processes
+from hostundo.undo.system.folders import KERNEL_TREES, within
+from hostundo.undo.system.mounts import Mount, read_mounts
 
 
 def host_paths(claims: Sequence[Claim]) -> list[str]:

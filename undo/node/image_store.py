@@ -7,13 +7,14 @@ from contextlib import suppress
 from glob import escape, glob
 from shlex import quote
 
-from hostundo.undo import disk
-from hostundo.undo.contents import Contents
-from hostundo.undo.errors import HostundoError
+from hostundo.undo.model.context import Contents
+from hostundo.undo.model.errors import HostundoError
+from hostundo.undo.model.phrases import first_few
+from hostundo.undo.model.resource import State, Step
 from hostundo.undo.node import bolt
 from hostundo.undo.node.tree import Tree
-from hostundo.undo.phrases import first_few
-from hostundo.undo.resource import State, Step
+from hostundo.undo.store.contents import ContentStore
+from hostundo.undo.system import disk
 
 NODE_NAMESPACE = "k8s.io"
 TASK_FOLDER = "io.containerd.runtime.v2.task"  # it has a folder for each namespace that ran one
@@ -28,13 +29,13 @@ def review(tree: Tree) -> None:
     """A wipe may go ahead if all that others have there was saved, and so comes back."""
     for store in _stores(tree.root):
         if tree.takes(f"{store}/{_DATABASE}") or tree.takes(f"{store}/{TASK_FOLDER}"):
-            _review(tree.claim.step, store, tree.saved, tree.trees.host.contents)
+            _review(tree.claim.step, store, tree.saved, tree.trees.context.contents)
 
 
 def review_unsaved(step: Step, root: str) -> None:
     """For a path that holds too much to save, as it is claimed."""
     for store in _stores(root):
-        _review(step, store, {}, Contents())
+        _review(step, store, {}, ContentStore())
 
 
 def _stores(root: str) -> list[str]:

@@ -10,12 +10,11 @@ from importlib import import_module
 from ipaddress import ip_address
 from typing import Any, NamedTuple
 
-from hostundo.undo import library
-from hostundo.undo.kernel import kernel_lines
 from hostundo.undo.node.claims import Claim
 from hostundo.undo.node.filtering import IpSets
 from hostundo.undo.node.named import Named
 from hostundo.undo.node.networks import Address, Networks, node_networks
+from hostundo.undo.system.kernel import kernel_lines
 
 _PROTOCOLS = {"TCP": 6, "UDP": 17, "SCTP": 132}
 _SETS = ("NODE-PORT", "EXTERNAL-IP", "LOAD-BALANCER")
@@ -56,12 +55,12 @@ class VirtualServices(Named):
 
     @cached_property
     def _networks(self) -> Networks:
-        return node_networks(self.host, self.going)
+        return node_networks(self.context, self.going)
 
     @cached_property
     def _endpoints(self) -> set[tuple[str, Address | None, int]]:
         """What kube-proxy's sets say that it serves. A node port is on any address."""
-        sets = IpSets(self.host, self.going)
+        sets = IpSets(self.context, self.going)
         return {
             (protocol, ip_address(address) if address else None, port)
             for name in (sets.of_node() if sets.claims else ())
@@ -90,7 +89,8 @@ class VirtualServices(Named):
     def delete(self, names: Sequence[str]) -> None:
         if not names:
             return
-        pyroute2 = library.pyroute2(self.host)
+        import pyroute2
+
         messages = import_module("pyroute2.netlink.generic.ipvs")
         with closing(messages.IPVSSocket()) as link:
             for name in names:

@@ -8,12 +8,11 @@ from collections import Counter
 from collections.abc import Sequence
 from glob import glob
 
-from hostundo.undo import disk, systemd
-from hostundo.undo.files.folders import follow_links
-from hostundo.undo.mounts import Mount, unescape
-from hostundo.undo.node.bounds import within
 from hostundo.undo.node.claims import Claim
-from hostundo.undo.programs import decode, encode
+from hostundo.undo.system import disk, systemd
+from hostundo.undo.system.folders import follow_links, within
+from hostundo.undo.system.mounts import Mount, unescape
+from hostundo.undo.system.programs import decode, encode
 
 
 def node_mounts(table: Sequence[Mount], claims: Sequence[Claim]) -> dict[Mount, Claim]:

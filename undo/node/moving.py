@@ -5,17 +5,15 @@ from __future__ import annotations
 import errno
 import os
 from collections.abc import Iterable
-from typing import TYPE_CHECKING
 
-from hostundo.undo import places, programs, rescue
-from hostundo.undo.errors import HostundoError
-from hostundo.undo.files.folders import follow_links, parent_of
-from hostundo.undo.mounts import holder_of, read_mounts
+from hostundo.undo.model.errors import HostundoError
 from hostundo.undo.node.remover import remove
-from hostundo.undo.walk import Item, Met
-
-if TYPE_CHECKING:
-    from hostundo.undo.node.tree import Tree
+from hostundo.undo.node.tree import Tree
+from hostundo.undo.store import places, rescue
+from hostundo.undo.system import programs
+from hostundo.undo.system.folders import follow_links, parent_of
+from hostundo.undo.system.mounts import holder_of, read_mounts
+from hostundo.undo.system.walk import Item, Met
 
 _SPARE = 0.05  # of the filesystem, which a copy never fills
 _SLOWEST = 1 << 20  # bytes a second

@@ -5,29 +5,27 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from fnmatch import fnmatchcase
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import Any, ClassVar
 
-from hostundo.undo.errors import EXPECTED, explain
+from hostundo.undo.model.context import Context
+from hostundo.undo.model.errors import EXPECTED, explain
+from hostundo.undo.model.resource import State
 from hostundo.undo.node.claims import Claim, logged, of_sort
-from hostundo.undo.resource import State
-
-if TYPE_CHECKING:
-    from hostundo.undo.host import Host
 
 MOST_REPORTED = 10
 
 
 class Named:
-    """A claim's record has `field`, the names that matched, and whatever `context` adds."""
+    """A claim's record has `field`, the names that matched, and whatever `surroundings` adds."""
 
     sorts: ClassVar[tuple[str, ...]]
     noun: ClassVar[str]
     field: ClassVar[str] = "hosts"  # families that share a sort need a field each
 
-    def __init__(self, host: Host, claims: Sequence[Claim]) -> None:
-        self.host, self.going = host, claims
+    def __init__(self, context: Context, claims: Sequence[Claim]) -> None:
+        self.context, self.going = context, claims
         self.claims = of_sort(claims, *self.sorts)
-        self.logged = of_sort(logged(host), *self.sorts)
+        self.logged = of_sort(logged(context), *self.sorts)
         self.things: Mapping[str, Any] = {}
         self._errors: dict[str, Exception] = {}
 
@@ -45,7 +43,7 @@ class Named:
     def delete_all(self) -> None:
         self.delete(list(self.of_node()))
 
-    def context(self) -> State:
+    def surroundings(self) -> State:
         """What tidying up must know of the host before the claim."""
         return {}
 
@@ -55,13 +53,13 @@ class Named:
 
     def records(self) -> dict[Claim, State]:
         self.things = self.listing()
-        theirs, context = self._select(self.logged), self.context()
+        theirs, around = self._select(self.logged), self.surroundings()
         # An earlier claim saw the host before the node did anything.
         for earlier in sorted(self.logged, key=lambda claim: claim.step.entry.first_run)[:1]:
-            context = {name: earlier.record.get(name, now) for name, now in context.items()}
+            around = {name: earlier.record.get(name, now) for name, now in around.items()}
         hosts = [name for name in self.things if name not in theirs and not self.is_wanted(name)]
         return {
-            claim: {self.field: [name for name in hosts if self.matches(claim, name)], **context}
+            claim: {self.field: [name for name in hosts if self.matches(claim, name)], **around}
             for claim in self.claims
         }
 

@@ -8,20 +8,18 @@ from collections.abc import Mapping, Sequence
 from fnmatch import fnmatchcase
 from typing import Any
 
-from hostundo.undo import disk
-from hostundo.undo.errors import HostundoError
-from hostundo.undo.files.folders import ancestors, parent_of
-from hostundo.undo.mounts import read_mounts
-from hostundo.undo.node import processes
+from hostundo.undo.model.errors import HostundoError
+from hostundo.undo.model.resource import State
 from hostundo.undo.node.claims import Claim
 from hostundo.undo.node.named import Named
 from hostundo.undo.node.remover import remove_if_empty
 from hostundo.undo.node.stop import wait
 from hostundo.undo.node.unmounter import Unmounter
-from hostundo.undo.programs import run
-from hostundo.undo.resource import State
-from hostundo.undo.snapshot import lineage
-from hostundo.undo.walk import Met, walk
+from hostundo.undo.system import disk, processes
+from hostundo.undo.system.folders import ancestors, lineage, parent_of
+from hostundo.undo.system.mounts import read_mounts
+from hostundo.undo.system.programs import run
+from hostundo.undo.system.walk import Met, walk
 
 FOLDER = "/run/netns"
 BPF = "/sys/fs/bpf"
@@ -37,7 +35,7 @@ class Namespaces(Named):
         ids = {mount.point: mount.root for mount in read_mounts() if mount.type == "nsfs"}
         return {name: ids.get(f"{FOLDER}/{name}") for name in _names()}
 
-    def context(self) -> State:
+    def surroundings(self) -> State:
         return {"had_folder": os.path.isdir(FOLDER), "had_mount": _folder_is_mount()}
 
     def delete(self, names: Sequence[str]) -> None:
@@ -102,7 +100,7 @@ class Pins(Named):
     def matches(self, claim: Claim, name: str) -> bool:
         return any(fnmatchcase(path, claim.name) for path in lineage(name))
 
-    def context(self) -> State:
+    def surroundings(self) -> State:
         return {"folders": [path for path, met in self.things.items() if met is not Met.FILE]}
 
     def delete(self, names: Sequence[str]) -> None:

@@ -5,14 +5,12 @@ from __future__ import annotations
 import socket
 from collections.abc import Iterable, Sequence
 from ipaddress import IPv4Address, IPv6Address, ip_network
-from typing import TYPE_CHECKING, Union
+from typing import Union
 
-from hostundo.undo.network import addresses, attributes, routes
+from hostundo.undo.kinds.network import addresses, attributes, routes
+from hostundo.undo.model.context import Context
 from hostundo.undo.node.claims import Claim
 from hostundo.undo.node.routing import Links, Routing
-
-if TYPE_CHECKING:
-    from hostundo.undo.host import Host
 
 Address = Union[IPv4Address, IPv6Address]
 _WIDEST = 8  # a wider route is a way out, and not a network of the node's
@@ -36,18 +34,18 @@ class Networks:
         )
 
 
-def node_networks(host: Host, claims: Sequence[Claim]) -> Networks:
+def node_networks(context: Context, claims: Sequence[Claim]) -> Networks:
     """Where the node's routes lead, and those of its links. A link's own addresses have routes."""
-    links, routing = Links(host, claims), Routing(host, claims)
+    links, routing = Links(context, claims), Routing(context, claims)
     names = links.of_node() if links.claims else {}
     indexes = {index for index, name in socket.if_nameindex() if name in names}
     found: list[str] = []
     for family in attributes.FAMILIES if indexes else ():
-        found += routes.listing(host, family, keep=lambda reply: routes.link_of(reply) in indexes)
+        found += routes.listing(family, keep=lambda reply: routes.link_of(reply) in indexes)
     for name in routing.of_node() if routing.claims else ():
         found += [routing.things[name][2][0]] if name.startswith("route ") else []
     # kube-proxy puts a load balancer's address on its link, and that may be the host's own.
-    hosts = (name.split() for name in (addresses.every(host) if found else ()))
+    hosts = (name.split() for name in (addresses.every() if found else ()))
     own = {address.partition("/")[0] for link, address in hosts if link not in names}
     networks = (routes.parse(name)["to"] for name in found)
     return Networks(to for to in networks if to.partition("/")[0] not in own)

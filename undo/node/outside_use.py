@@ -10,14 +10,12 @@ from glob import glob
 from itertools import islice
 from shlex import quote
 
-from hostundo.undo import disk
-from hostundo.undo.kernel import swap_areas
-from hostundo.undo.mounts import Mount, holder_of, read_mounts
-from hostundo.undo.node import processes
-from hostundo.undo.node.bounds import within
 from hostundo.undo.node.tree import Tree
-from hostundo.undo.programs import decode
-from hostundo.undo.snapshot import lineage
+from hostundo.undo.system import disk, processes
+from hostundo.undo.system.folders import lineage, within
+from hostundo.undo.system.kernel import swap_areas
+from hostundo.undo.system.mounts import Mount, holder_of, read_mounts
+from hostundo.undo.system.programs import decode
 
 _MOST = 5  # of each sort of use
 Use = tuple[Tree, str, str]  # where, what is wrong, and how to fix it

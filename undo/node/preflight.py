@@ -5,29 +5,29 @@ from __future__ import annotations
 import os
 from collections.abc import Iterator
 
-from hostundo.undo import systemd
-from hostundo.undo.kernel import swap_areas
-from hostundo.undo.phrases import in_units
-from hostundo.undo.plan import Plan
-from hostundo.undo.preflight import WARNING, Check, Finding, make_room
-from hostundo.undo.resource import Key
+from hostundo.undo.model.checks import WARNING, Check, Finding, make_room
+from hostundo.undo.model.context import Context
+from hostundo.undo.model.phrases import in_units
+from hostundo.undo.model.resource import Key
+from hostundo.undo.system import systemd
+from hostundo.undo.system.kernel import swap_areas
 
 NODE_SPACE = 8 << 30
 _NODE_SERVICES = ("containerd.service", "crio.service", "kubelet.service")
 
 
-def _space(plan: Plan) -> Iterator[Finding]:
+def _space(context: Context) -> Iterator[Finding]:
     room = os.statvfs("/var/lib")
     if (free := room.f_bavail * room.f_frsize) < NODE_SPACE:
         message = f"{in_units(free)} is free, and a node's images soon take {in_units(NODE_SPACE)}"
         yield Finding(WARNING, Key("path", "/var/lib"), "low-space", message, make_room("/var/lib"))
 
 
-def _services(plan: Plan) -> Iterator[Finding]:
+def _services(context: Context) -> Iterator[Finding]:
     # Once a claim stands, a running kubelet or runtime is the node itself.
-    standing = any(step.entry.wants for step in plan.wanted("claim"))
+    standing = any(step.entry.wants for step in context.steps_of("claim") if step.wanted)
     names = ["docker.service", *(() if standing else _NODE_SERVICES)]
-    unsaid = [name for name in names if not _says_if_running(plan, Key("unit", name))]
+    unsaid = [name for name in names if not _says_if_running(context, Key("unit", name))]
     for name, properties in systemd.show(unsaid, "ActiveState").items():
         if systemd.is_running(properties):
             message = "it is running already, and may fight the node over containers and rules"
@@ -35,12 +35,12 @@ def _services(plan: Plan) -> Iterator[Finding]:
             yield Finding(WARNING, Key("unit", name), "service-active", message, fix)
 
 
-def _says_if_running(plan: Plan, unit: Key) -> bool:
-    return any("running" in wanted for wanted in plan.wants.get(unit, {}).values())
+def _says_if_running(context: Context, unit: Key) -> bool:
+    return any("running" in wanted for wanted in context.wants.get(unit, {}).values())
 
 
-def _swap(plan: Plan) -> Iterator[Finding]:
-    if not any(key.kind == "swap" for key in plan.wants):
+def _swap(context: Context) -> Iterator[Finding]:
+    if not any(key.kind == "swap" for key in context.wants):
         for area in swap_areas():
             message = "it is in use, and by default the kubelet refuses to start with swap"
             fix = "add `swap: false` to the spec, or set failSwapOn: false for the kubelet"

@@ -8,8 +8,8 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import cache
 from typing import TYPE_CHECKING
 
-from hostundo.undo.programs import decode
-from hostundo.undo.resource import State
+from hostundo.undo.model.resource import State
+from hostundo.undo.system.programs import decode
 
 if TYPE_CHECKING:
     from hostundo.undo.node.claims import Claim

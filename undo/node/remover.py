@@ -8,10 +8,10 @@ from collections.abc import Callable, Iterable
 from contextlib import suppress
 from typing import NamedTuple
 
-from hostundo.undo.files.folders import ancestors, parent_of
-from hostundo.undo.mounts import holder_of, read_mounts
 from hostundo.undo.node.releaser import Releaser
-from hostundo.undo.walk import IsClosed, Item, Met, walk
+from hostundo.undo.system.folders import ancestors, parent_of
+from hostundo.undo.system.mounts import holder_of, read_mounts
+from hostundo.undo.system.walk import IsClosed, Item, Met, walk
 
 MOST_FAILURES = 10
 _MOUNTED = "it is a mount point, and nothing is deleted through one"

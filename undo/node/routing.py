@@ -6,24 +6,23 @@ import re
 from collections.abc import Mapping, Sequence
 from fnmatch import fnmatchcase
 from ipaddress import ip_network
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from hostundo.undo import disk
-from hostundo.undo.contents import digest
-from hostundo.undo.errors import HostundoError
-from hostundo.undo.files.folders import follow_links
-from hostundo.undo.files.reading import read_path
-from hostundo.undo.files.writing import Write, write_paths
-from hostundo.undo.netlink_attributes import each
-from hostundo.undo.network import attributes, links, routes, rules
+from hostundo.undo.kinds.files.reading import read_path
+from hostundo.undo.kinds.files.staging import Write
+from hostundo.undo.kinds.files.writing import write_paths
+from hostundo.undo.kinds.network import attributes, links, routes, rules
+from hostundo.undo.model.context import Context
+from hostundo.undo.model.errors import HostundoError
+from hostundo.undo.model.resource import Entry, Key, State, Step
 from hostundo.undo.node.claims import Claim, logged, of_sort
 from hostundo.undo.node.named import Named, unique
 from hostundo.undo.node.sparing import spare
-from hostundo.undo.programs import decode, encode
-from hostundo.undo.resource import Entry, Key, State, Step
-
-if TYPE_CHECKING:
-    from hostundo.undo.host import Host
+from hostundo.undo.store.contents import digest
+from hostundo.undo.system import disk
+from hostundo.undo.system.folders import follow_links
+from hostundo.undo.system.netlink_attributes import each
+from hostundo.undo.system.programs import decode, encode
 
 TABLE_NAMES = "/etc/iproute2/rt_tables"
 # Their modules make these, and they cannot be deleted.
@@ -37,20 +36,20 @@ class Links(Named):
     noun = "link"
 
     def listing(self) -> Mapping[str, Any]:
-        return {name: link for name, link in links.every(self.host) if name not in _PERMANENT}
+        return {name: link for name, link in links.every() if name not in _PERMANENT}
 
     def matches(self, claim: Claim, name: str) -> bool:
         pattern, kind = claim.name.split()
         return fnmatchcase(name, pattern) and self.things[name]["kind"] == kind
 
     def is_wanted(self, name: str) -> bool:
-        entry = self.host.ledger.entries.get(Key("link", name))
+        entry = self.context.entries.get(Key("link", name))
         return bool(entry and entry.original and not entry.original["exists"])
 
     def delete(self, names: Sequence[str]) -> None:
         for name in names:
             with self.deleting(name):
-                links.delete(self.host, name)
+                links.delete(name)
 
 
 class Routing(Named):
@@ -63,10 +62,10 @@ class Routing(Named):
         found: dict[str, tuple[int, int | None, Any]] = {}
         for family in attributes.FAMILIES:
             # Rules come first, so that none is left looking up an empty table.
-            for name, owner in rules.every(self.host, family):
+            for name, owner in rules.every(family):
                 if table := re.search(r" table (\d+)", name):
                     found[unique(f"rule {name}", found)] = (int(table[1]), None, (name, owner))
-            for name, paths in routes.listing(self.host, family, keep=self._may_match).items():
+            for name, paths in routes.listing(family, keep=self._may_match).items():
                 for path in paths:
                     way = "".join(
                         f" {word} {path[word]}" for word in ("via", "dev") if word in path
@@ -101,7 +100,7 @@ class Routing(Named):
 
     def _tables_of_tunnels(self) -> set[int]:
         """wg-quick takes the first free table from 51820, and marks its packets with the number."""
-        every_link = Links(self.host, logged(self.host))
+        every_link = Links(self.context, logged(self.context))
         nodes = every_link.of_node()
         tunnels = {n for n, link in every_link.things.items() if link["kind"] == "wireguard"}
         return {
@@ -113,23 +112,23 @@ class Routing(Named):
 
     def is_wanted(self, name: str) -> bool:
         kind, how = name.partition(" ")[0], self.things[name][2]
-        entries = self.host.ledger.entries
+        entries = self.context.entries
         if how:
             return Key(kind, how[0]) in entries
         # A line of ours is in the id of its edit, or else the whole file is ours.
         ids = (" ".join(key.id.split()) for key in entries if key.id.startswith(TABLE_NAMES))
         return any(found == TABLE_NAMES or name[5:] in found for found in ids)
 
-    def context(self) -> State:
+    def surroundings(self) -> State:
         return {"table_names": read_path(follow_links(TABLE_NAMES))}
 
     def delete(self, names: Sequence[str]) -> None:
         for name in names:
             with self.deleting(name):
                 if name.startswith("rule "):
-                    rules.delete(self.host, *self.things[name][2])
+                    rules.delete(*self.things[name][2])
                 elif name.startswith("route "):
-                    routes.delete(self.host, *self.things[name][2])
+                    routes.delete(*self.things[name][2])
         if lines := {name[5:] for name in names if name.startswith("name ")}:
             self._drop_table_names(lines)
 
@@ -138,14 +137,14 @@ class Routing(Named):
         found, was = read_path(path), of_sort(self.claims, "route-table")[0].record["table_names"]
         lines = decode(disk.read(path) or b"").splitlines(keepends=True)
         content = encode("".join(line for line in lines if " ".join(line.split()) not in unwanted))
-        target = {**found, "content": self.host.contents.hold(content), "size": len(content)}
+        target = {**found, "content": self.context.contents.hold(content), "size": len(content)}
         del target["mtime"]
         if was.get("content") == digest(content):
             target["mtime"] = was["mtime"]
         elif was["type"] == "absent" and not content.strip():
             target = was
         step = Step(Key("path", path), Entry(), {}, undo=True)
-        write_paths([Write(path, found, target, step)], self.host.contents)
+        write_paths([Write(path, found, target, step)], self.context.contents)
         for leftover in step.leftovers:
             raise HostundoError(f"{path}: {leftover['reason']}", fix=leftover["fix"])
 
@@ -157,16 +156,14 @@ class Blackholes(Named):
     noun = "routing"
     field = "blackholes"
 
-    def __init__(self, host: Host, claims: Sequence[Claim]) -> None:
-        super().__init__(host, [claim for claim in claims if claim.name == _FLANNEL])
+    def __init__(self, context: Context, claims: Sequence[Claim]) -> None:
+        super().__init__(context, [claim for claim in claims if claim.name == _FLANNEL])
 
     def listing(self) -> Mapping[str, Any]:
         def is_blackhole(reply: bytes) -> bool:
             return reply[_TYPE_AT] == routes.TYPES["blackhole"]
 
-        tables = (
-            routes.listing(self.host, f, routes.MAIN, is_blackhole) for f in attributes.FAMILIES
-        )
+        tables = (routes.listing(f, routes.MAIN, is_blackhole) for f in attributes.FAMILIES)
         return {f"route {name}": (name, paths[0]) for t in tables for name, paths in t.items()}
 
     def matches(self, claim: Claim, name: str) -> bool:
@@ -178,12 +175,12 @@ class Blackholes(Named):
         return claim.name == _FLANNEL and any(str(ip_network(s, False)) == to for s in subnets)
 
     def is_wanted(self, name: str) -> bool:
-        return Key("route", self.things[name][0]) in self.host.ledger.entries
+        return Key("route", self.things[name][0]) in self.context.entries
 
     def delete(self, names: Sequence[str]) -> None:
         for name in names:
             with self.deleting(name):
-                routes.delete(self.host, *self.things[name])
+                routes.delete(*self.things[name])
 
 
 def _covers(claim: Claim, table: int, protocol: int | None) -> bool:

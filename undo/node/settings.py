@@ -1,27 +1,23 @@
 """The sysctls, modules and unit states that a node changes, and how a reset gets them back.
 
-A claim records them. A reset then enters them in its ledger as if hostundo had changed them, so
-that their own kinds plan, order and verify the way back.
+A claim records them. A reset then adds them to its plan as extra resources, so that their own kinds
+order and verify the way back.
 """
 
 from __future__ import annotations
 
 import glob
-from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Iterator, Mapping, Sequence
 from fnmatch import fnmatchcase
-from typing import TYPE_CHECKING
 
-from hostundo.undo import sysctl_keys as keys
-from hostundo.undo.container import in_container
-from hostundo.undo.kernel import loaded_modules
+from hostundo.undo.engine.context import Extra
+from hostundo.undo.kinds.module.catalogue import removable
+from hostundo.undo.kinds.sysctl import keys
+from hostundo.undo.model.context import Context
+from hostundo.undo.model.resource import Key, State
 from hostundo.undo.node.claims import PROCESSES, Claim
-from hostundo.undo.node.processes import is_populated
 from hostundo.undo.node.stop import find_cgroups
-from hostundo.undo.resource import Entry, Key, State
-
-if TYPE_CHECKING:
-    from hostundo.undo.host import Host
+from hostundo.undo.system.processes import is_populated
 
 # Set by the kubelet, kube-proxy and the common CNI plugins.
 SYSCTLS = (
@@ -46,11 +42,11 @@ MODULES = (
 )  # fmt: skip
 
 
-def record(host: Host, claim: Claim) -> State:
+def record(context: Context, claim: Claim) -> State:
     if claim.sort == "module":
         return {"loaded": _usual_modules()}
     if claim.sort != "sysctl":
-        states = _originals(host, "unit", [] if "/" in claim.name else [claim.name])
+        states = _originals(context, "unit", [] if "/" in claim.name else [claim.name])
         if claim.sort == "unit":
             return {"states": states}
         return {"states": states, "had_pods": is_populated(find_cgroups([claim])[claim])}
@@ -58,81 +54,68 @@ def record(host: Host, claim: Claim) -> State:
     paths = (path for pattern in patterns for path in glob.glob(keys.path_of(pattern)))
     names = {keys.canonical(path.removeprefix("/proc/sys/")) for path in paths}
     names.update(other for name in list(names) for other in keys.also_changed(name))
-    return {"states": _originals(host, "sysctl", sorted(names)), "at_boot": _at_boot(host)}
+    return {"states": _originals(context, "sysctl", sorted(names)), "at_boot": _at_boot(context)}
 
 
-def _originals(host: Host, kind: str, names: Sequence[str]) -> dict[str, State]:
+def _originals(context: Context, kind: str, names: Sequence[str]) -> dict[str, State]:
     """A value of ours, or of a node under an earlier claim, is not the original."""
-    states = _read(host, kind, names)
+    states = _read(context, kind, names)
     for name in states:
-        entry = host.ledger.entries.get(Key(kind, name))
+        entry = context.entries.get(Key(kind, name))
         if entry and entry.original and entry.original.get("value", "") is not None:
             states[name] = entry.original
     return states
 
 
-def _read(host: Host, kind: str, names: Sequence[str]) -> dict[str, State]:
-    states = host.kind(kind).read_all(names) if names else {}
+def _read(context: Context, kind: str, names: Sequence[str]) -> dict[str, State]:
+    states = context.reader(kind).read_all(names) if names else {}
     return {name: state for name, state in states.items() if not isinstance(state, Exception)}
 
 
 def _usual_modules() -> list[str]:
-    loaded = () if in_container() else loaded_modules()
-    return [name for name in loaded if any(fnmatchcase(name, usual) for usual in MODULES)]
+    return [name for name in removable() if any(fnmatchcase(name, usual) for usual in MODULES)]
 
 
-def _at_boot(host: Host) -> dict[str, str]:
-    ours = {key.id for key in host.ledger.entries}
+def _at_boot(context: Context) -> dict[str, str]:
+    ours = {key.id for key in context.entries}
     files = (path for path in keys.boot_files() if path not in ours)
     return {name: value for path in files for name, value in keys.settings(path)}
 
 
-def hand_back(host: Host, claims: Sequence[Claim], wanted: Mapping[Key, object]) -> None:
-    """Enter what these claims recorded. The earliest claim has the last word."""
-    for claim in sorted(claims, key=lambda claim: -claim.step.entry.first_run):
-        if claim.sort == "module":
-            for name in set(_usual_modules()).difference(claim.record["loaded"]):
-                if (key := Key("module", name)) not in wanted:
-                    was, is_now = {"loaded": False}, {"loaded": True}
-                    entry = host.ledger.entries.get(key) or Entry(boot=host.boot)
-                    host.ledger.entries[key] = replace(entry, original=was, left=is_now)
-        elif claim.sort in (*PROCESSES, "sysctl"):
-            kind = "sysctl" if claim.sort == "sysctl" else "unit"
-            recorded = claim.record["states"]
-            now = _read(host, kind, [name for name in recorded if Key(kind, name) not in wanted])
-            moved = (_moved_sysctls if kind == "sysctl" else _moved_units)(host, claim, now)
-            for name in moved:
-                key = Key(kind, name)
-                entry = host.ledger.entries.get(key) or Entry()
-                host.ledger.entries[key] = replace(
-                    entry,
-                    original=recorded[name],
-                    left=now[name],
-                    boot=claim.record["boot"],
-                    # The cleanup stops a unit after the plan has read it, so it is always written.
-                    before=now[name] if kind == "unit" else entry.before,
-                )
+def to_restore(context: Context, claim: Claim, wanted: Mapping[Key, object]) -> Iterator[Extra]:
+    """What the node has changed of all that this claim recorded, and no spec still wants."""
+    if claim.sort == "module":
+        for name in set(_usual_modules()).difference(claim.record["loaded"]):
+            if (key := Key("module", name)) not in wanted:
+                yield Extra(key, {"loaded": False}, {"loaded": True})
+    elif claim.sort in (*PROCESSES, "sysctl"):
+        kind = "sysctl" if claim.sort == "sysctl" else "unit"
+        recorded, boot = claim.record["states"], claim.record["boot"]
+        now = _read(context, kind, [name for name in recorded if Key(kind, name) not in wanted])
+        for name in (_moved_sysctls if kind == "sysctl" else _moved_units)(context, claim, now):
+            # The cleanup stops a unit after the plan has read it, so it is always written.
+            yield Extra(Key(kind, name), recorded[name], now[name], boot, always=kind == "unit")
 
 
-def _moved_units(host: Host, claim: Claim, now: Mapping[str, State]) -> list[str]:
-    recorded, same = claim.record["states"], host.kind("unit").same
+def _moved_units(context: Context, claim: Claim, now: Mapping[str, State]) -> list[str]:
+    recorded, same = claim.record["states"], context.reader("unit").same
     return [
         name
         for name, state in now.items()
         if recorded[name]["running"]
-        or Key("unit", name) in host.ledger.entries
+        or Key("unit", name) in context.entries
         or not same({**state, "running": False}, recorded[name])
     ]
 
 
-def _moved_sysctls(host: Host, claim: Claim, now: Mapping[str, State]) -> list[str]:
+def _moved_sysctls(context: Context, claim: Claim, now: Mapping[str, State]) -> list[str]:
     recorded = claim.record["states"]
     # A value that the host's own files have come to set since is the admin's choice.
-    chosen = _at_boot(host).items() - claim.record["at_boot"].items()
+    chosen = _at_boot(context).items() - claim.record["at_boot"].items()
     moved = [
         name
         for name, state in now.items()
-        if (state["value"] != recorded[name]["value"] or Key("sysctl", name) in host.ledger.entries)
+        if (state["value"] != recorded[name]["value"] or Key("sysctl", name) in context.entries)
         and (name, state["value"]) not in chosen
     ]
     along = (other for name in moved for other in keys.also_changed(name))

@@ -5,25 +5,22 @@ from __future__ import annotations
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from typing import TYPE_CHECKING
 
-from hostundo.undo import disk, systemd
-from hostundo.undo.node import processes
-from hostundo.undo.node.bounds import unit_objection, within
+from hostundo.undo.model.context import Context
+from hostundo.undo.model.resource import Key
+from hostundo.undo.node.bounds import unit_objection
 from hostundo.undo.node.claims import KIND, PROCESSES, Claim, of_sort
 from hostundo.undo.node.image_store import NODE_NAMESPACE, TASK_FOLDER
 from hostundo.undo.node.stop import find_cgroups
-from hostundo.undo.resource import Key
-
-if TYPE_CHECKING:
-    from hostundo.undo.host import Host
+from hostundo.undo.system import disk, processes, systemd
+from hostundo.undo.system.folders import within
 
 CONTAINERD = "containerd.service"
 TASKS = f"/run/containerd/{TASK_FOLDER}"
 _ABOUT_USERS = ("SubState", "TriggeredBy", "UnitFileState")
 
 
-def review_processes(host: Host, claims: Sequence[Claim]) -> None:
+def review_processes(context: Context, claims: Sequence[Claim]) -> None:
     claims = of_sort(claims, *PROCESSES)
     if not claims:
         return
@@ -36,24 +33,24 @@ def review_processes(host: Host, claims: Sequence[Claim]) -> None:
     for claim in units:
         if objection := unit_objection(shown[claim.name]["Id"]):
             claim.step.block(f"it is an alias, and {objection}", "reserved-unit", "drop it")
-        for user in _users(host, claim, shown[claim.name]):
+        for user in _users(context, claim, shown[claim.name]):
             fix = f"mask {user} under `units`, claim it too, or list {claim.name} and its paths "
             fix += "under `without`"
-            if host.action != "apply":
+            if context.action != "apply":
                 fix = f"stop and disable {user} if its data may go, or else take {claim.name} "
                 fix += "and its paths out of the claim"
             claim.step.block(f"{user} uses it too", "shared-runtime", fix)
         if claim.name == CONTAINERD and not claim.step.blockers:
-            for namespace in _other_namespaces(host):
+            for namespace in _other_namespaces(context):
                 message = f"it runs containers that are not the node's, in namespace {namespace}"
                 fix = f"see them with: ctr --namespace {namespace} tasks list"
                 claim.step.block(message, "shared-runtime", fix)
     ours = processes.cgroup_of("self")
     for claim, cgroup in find_cgroups(claims).items():
-        if host.action != "apply" and within(ours, cgroup):
+        if context.action != "apply" and within(ours, cgroup):
             fix = "run it from a login, or outside the pod with: systemd-run --wait --pipe"
             claim.step.block("hostundo itself is running in it", "inside-node", fix)
-        elif host.action == "apply" and claim.sort == "slice" and processes.is_populated(cgroup):
+        elif context.action == "apply" and claim.sort == "slice" and processes.is_populated(cgroup):
             message = "pods run already: a cleanup will stop them, but leave what they have made"
             claim.step.warn(message, "node-running", "take the node down before claiming it")
 
@@ -62,48 +59,50 @@ def _names_in(folder: str) -> list[str]:
     return sorted(os.listdir(folder)) if os.path.isdir(folder) else []
 
 
-def _users(host: Host, claim: Claim, unit: systemd.Properties) -> Iterator[str]:
+def _users(context: Context, claim: Claim, unit: systemd.Properties) -> Iterator[str]:
     """The units outside the claim that need this one, and run, or would on demand or at boot."""
     needing = {name for relation in systemd.STOPS_WITH for name in unit.get(relation, "").split()}
     wanting = () if claim.name.startswith("kubelet") else unit.get("WantedBy", "").split()
     names = [
         name
         for name in sorted({*needing, *wanting})
-        if name.endswith(".service") and not _is_claimed(host, name) and not _is_masked(host, name)
+        if name.endswith(".service")
+        and not _is_claimed(context, name)
+        and not _is_masked(context, name)
     ]
     for name, user in systemd.show(names, "ActiveState", *_ABOUT_USERS).items():
         sockets = [s for s in user.get("TriggeredBy", "").split() if s.endswith(".socket")]
         if name not in needing and user["SubState"] == "exited":
             continue
         states = {name: user, **systemd.show(sockets, "ActiveState")}
-        runs = any(systemd.is_running(states[n]) and not _will_stop(host, n) for n in states)
-        step = host.steps.get(Key("unit", name))
+        runs = any(systemd.is_running(states[n]) and not _will_stop(context, n) for n in states)
+        step = context.steps.get(Key("unit", name))
         if runs or (step.target.get("enabled") if step else user["UnitFileState"] == "enabled"):
             yield name
 
 
-def _is_claimed(host: Host, unit: str) -> bool:
-    return Key(KIND, f"unit {unit}") in host.steps
+def _is_claimed(context: Context, unit: str) -> bool:
+    return Key(KIND, f"unit {unit}") in context.steps
 
 
-def _is_masked(host: Host, unit: str) -> bool:
-    step = host.steps.get(Key("path", f"{systemd.UNIT_FOLDER}/{unit}"))
-    return bool(step and step.target.get("link") == "/dev/null" and _will_stop(host, unit))
+def _is_masked(context: Context, unit: str) -> bool:
+    step = context.steps.get(Key("path", f"{systemd.UNIT_FOLDER}/{unit}"))
+    return bool(step and step.target.get("link") == "/dev/null" and _will_stop(context, unit))
 
 
-def _will_stop(host: Host, unit: str) -> bool:
-    step = host.steps.get(Key("unit", unit))
+def _will_stop(context: Context, unit: str) -> bool:
+    step = context.steps.get(Key("unit", unit))
     if step is None:
         return False
     # A unit that is only an effect of stopping another has no target of its own.
     return step.target.get("running") is False or (step.effect and step.found["running"])
 
 
-def _other_namespaces(host: Host) -> Iterator[str]:
+def _other_namespaces(context: Context) -> Iterator[str]:
     """containerd's namespaces with a live container, read from its files in case it is down."""
     for namespace in _names_in(TASKS):
         if namespace == NODE_NAMESPACE or (
-            namespace == "moby" and _will_stop(host, "docker.service")
+            namespace == "moby" and _will_stop(context, "docker.service")
         ):
             continue
         with suppress(FileNotFoundError, NotADirectoryError):
@@ -113,9 +112,9 @@ def _other_namespaces(host: Host) -> Iterator[str]:
                 yield namespace
 
 
-def units_that_would_start(host: Host, names: Sequence[str]) -> list[Key]:
+def units_that_would_start(context: Context, names: Sequence[str]) -> list[Key]:
     """The units in this run whose start would bring up one of these."""
-    steps = (step for step in host.steps.values() if step.key.kind == "unit" and step.due)
+    steps = (step for step in context.steps.values() if step.key.kind == "unit" and step.due)
     starting = [step.id for step in steps if step.target.get("running")]
     relations = ("Wants", "Requires", "BindsTo", "Triggers")
     shown, reached = systemd.show(starting, *relations), set(names)

@@ -7,11 +7,11 @@ import re
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 
-from hostundo.undo.files.reading import file_chunks
-from hostundo.undo.kernel import kernel_lines
+from hostundo.undo.kinds.files.reading import file_chunks
 from hostundo.undo.node.claims import Claim
-from hostundo.undo.programs import decode
-from hostundo.undo.walk import Item, type_of
+from hostundo.undo.system.kernel import kernel_lines
+from hostundo.undo.system.programs import decode
+from hostundo.undo.system.walk import Item, type_of
 
 CNI_STATE = "/var/lib/cni"
 

@@ -8,11 +8,10 @@ import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 
-from hostundo.undo import systemd
-from hostundo.undo.node import processes
-from hostundo.undo.node.bounds import within
 from hostundo.undo.node.claims import PROCESSES, Claim, of_sort
-from hostundo.undo.node.processes import CGROUPS, is_populated
+from hostundo.undo.system import processes, systemd
+from hostundo.undo.system.folders import within
+from hostundo.undo.system.processes import CGROUPS, is_populated
 
 GRACE = 30
 KUBELET_GRACE = 5  # it holds no data, and the pods are waiting

@@ -4,24 +4,19 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING
 
-from hostundo.undo import packages
-from hostundo.undo.errors import HostundoError
-from hostundo.undo.files.folders import ancestors, follow_links
-from hostundo.undo.files.reading import file_chunks, read_path
-from hostundo.undo.kinds import KINDS
-from hostundo.undo.mounts import Mount, read_mounts
-from hostundo.undo.node.bounds import path_objection, within
+from hostundo.undo.kinds.files.reading import file_chunks, read_path
+from hostundo.undo.model.context import Context
+from hostundo.undo.model.errors import HostundoError
+from hostundo.undo.model.resource import Key, State
+from hostundo.undo.node.bounds import path_objection
 from hostundo.undo.node.claims import PATHS, Claim, logged, of_sort
 from hostundo.undo.node.mount_owners import node_mounts
 from hostundo.undo.node.products import Products
-from hostundo.undo.resource import Key, State
-from hostundo.undo.snapshot import lineage
-from hostundo.undo.walk import LONGEST_PATH, Item, Met, Size, measure, type_of, walk
-
-if TYPE_CHECKING:
-    from hostundo.undo.host import Host
+from hostundo.undo.system import packages
+from hostundo.undo.system.folders import ancestors, follow_links, lineage, within
+from hostundo.undo.system.mounts import Mount, read_mounts
+from hostundo.undo.system.walk import LONGEST_PATH, Item, Met, Size, measure, type_of, walk
 
 LIMIT = Size(paths=2_000, bytes=100 << 20)
 CLOSED: State = {"type": "closed"}  # not saved, so never entered or deleted
@@ -30,13 +25,13 @@ CLOSED: State = {"type": "closed"}  # not saved, so never entered or deleted
 class Survey:
     """Its record has `root`, `files`, `mounts`, `missing` folders above, and `too_large`."""
 
-    def __init__(self, host: Host, claim: Claim) -> None:
-        self.host, self.claim = host, claim
-        self.root = _leads_to(host, claim.name)
+    def __init__(self, context: Context, claim: Claim) -> None:
+        self.context, self.claim = context, claim
+        self.root = _leads_to(context, claim.name)
         if objection := path_objection(self.root):
             message = f"it leads to {self.root}, and {objection}"
             raise HostundoError(message, code="reserved-path", fix="claim another path")
-        self.earlier = of_sort(logged(host), *PATHS)
+        self.earlier = of_sort(logged(context), *PATHS)
         table = read_mounts()
         theirs = node_mounts(table, self.earlier)
         self.mounts: list[Mount] = [
@@ -83,7 +78,7 @@ class Survey:
         files = self._foreign() if too_large else {**self._files(), **self.inherited}
         files.update({mount.point: CLOSED for mount in self.mounts if mount.point != self.root})
         absent = {folder for claim in self.earlier for folder in claim.record["missing"]}
-        absent.update(key.id for key in self.host.ledger.entries if self._made_by_us(key.id))
+        absent.update(key.id for key in self.context.entries if self._made_by_us(key.id))
         above = ancestors(self.root)
         return {
             "root": self.root,
@@ -109,7 +104,7 @@ class Survey:
         return found
 
     def _original(self, path: str) -> State | None:
-        entry = self.host.ledger.entries.get(Key("path", path))
+        entry = self.context.entries.get(Key("path", path))
         return entry.original if entry else None
 
     def _made_by_us(self, path: str) -> bool:
@@ -117,7 +112,7 @@ class Survey:
 
     def _files(self) -> dict[str, State]:
         files = {}
-        edited = our_files(self.host)
+        edited = our_files(self.context)
         for item in self._items():
             path = item.path
             if len(path) > LONGEST_PATH:
@@ -134,9 +129,9 @@ class Survey:
             else:
                 files[path] = state = read_path(path)
                 if state["type"] == "file":
-                    self.host.contents.save(state["content"], file_chunks(path))
+                    self.context.contents.save(state["content"], file_chunks(path))
         # What we replaced or removed before the claim counts as it first was.
-        for key, entry in self.host.ledger.entries.items():
+        for key, entry in self.context.entries.items():
             if key.kind == "path" and entry.original and self._reaches(key.id):
                 files[key.id] = entry.original
         return {path: state for path, state in files.items() if state["type"] != "absent"}
@@ -145,21 +140,21 @@ class Survey:
         return within(path, self.root) and self.closed.isdisjoint(lineage(path))
 
 
-def _leads_to(host: Host, path: str) -> str:
+def _leads_to(context: Context, path: str) -> str:
     """Where a path will lead once this run has made its links."""
     for above in lineage(path):
-        step = host.steps.get(Key("path", above))
+        step = context.steps.get(Key("path", above))
         if step and step.target.get("type") == "link":
             target = os.path.join(os.path.dirname(above), step.target["link"])
             return follow_links(target + path[len(above) :])
     return follow_links(path)
 
 
-def our_files(host: Host) -> dict[str, list[Key]]:
+def our_files(context: Context) -> dict[str, list[Key]]:
     """The files that resources in the log are, or are part of."""
     files: dict[str, list[Key]] = {}
-    for key in host.ledger.entries:
-        if key.kind in KINDS and (file := host.kind(key.kind).file(key.id)):
+    for key in context.entries:
+        if file := context.file(key):
             files.setdefault(file, []).append(key)
     return files
 

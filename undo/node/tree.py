@@ -5,23 +5,18 @@ from __future__ import annotations
 import os
 from collections.abc import Iterator
 from functools import cached_property
-from typing import TYPE_CHECKING
 
-from hostundo.undo.files.folders import ancestors
-from hostundo.undo.files.reading import read_path
-from hostundo.undo.mounts import read_mounts
-from hostundo.undo.node.bounds import within
+from hostundo.undo.kinds.files.reading import read_path
+from hostundo.undo.model.resource import State
 from hostundo.undo.node.claims import Claim
 from hostundo.undo.node.mount_owners import node_mounts, source_of
 from hostundo.undo.node.products import Products
 from hostundo.undo.node.sparing import CNI_STATE, cni_files_of_others
 from hostundo.undo.node.survey import CLOSED
-from hostundo.undo.resource import State
-from hostundo.undo.snapshot import lineage
-from hostundo.undo.walk import IsClosed, Item, Met, type_of, walk
-
-if TYPE_CHECKING:
-    from hostundo.undo.node.trees import Trees
+from hostundo.undo.node.trees import Trees
+from hostundo.undo.system.folders import ancestors, lineage, within
+from hostundo.undo.system.mounts import read_mounts
+from hostundo.undo.system.walk import IsClosed, Item, Met, type_of, walk
 
 _ANY_TYPE = "any"
 
@@ -40,7 +35,7 @@ class Tree:
         self.saved: dict[str, State] = claim.record["files"]
         self.products = Products(self.root, trees.sharing(self.root))
         had_files = claim.sort == "state" and any(s["type"] == "file" for s in self.saved.values())
-        if had_files and self.products.is_everything and trees.host.action == "rollback":
+        if had_files and self.products.is_everything and trees.context.action == "rollback":
             # Nobody agrees to the rollback of a failed apply, and the files' owner may still write.
             self.products = Products(self.root, ())
         table = read_mounts()
@@ -134,7 +129,7 @@ class Tree:
         state = self.saved[path]
         if state["type"] in ("closed", "special") or path in self.trees.ours:
             return False
-        if self.root.startswith("/run/") and self.claim.record["boot"] != self.trees.host.boot:
+        if self.root.startswith("/run/") and self.claim.record["boot"] != self.trees.context.boot:
             return False
         if not self.closed.isdisjoint(lineage(path)):
             return False
@@ -153,6 +148,16 @@ class Tree:
         new = (item.path for item in self.going(skip) if type_of(item) == "file")
         replaced = (path for path, state in self.changed.items() if state["type"] == "file")
         return [path for path in (*new, *replaced) if products.is_secret(path)]
+
+    def learn_credentials(self) -> None:
+        self.trees.credentials.learn(filter(self.products.is_credential, self.secrets()))
+
+    def copies_of_credentials(self) -> list[str]:
+        def foreign_items() -> Iterator[Item]:  # lazy, since most wipes have no credential to seek
+            for path in self.foreign:
+                yield from self.items(path)
+
+        return self.trees.credentials.copies_among(foreign_items())
 
 
 def _holds_data(item: Item) -> bool:

@@ -9,13 +9,12 @@ import sys
 import time
 from collections.abc import Container, Sequence
 
-from hostundo.undo.mounts import Mount, read_mounts
-from hostundo.undo.node import processes
-from hostundo.undo.node.bounds import within
 from hostundo.undo.node.claims import Claim
 from hostundo.undo.node.mount_owners import node_mounts
 from hostundo.undo.node.unmounter import DEADLINE, Unmounter
-from hostundo.undo.snapshot import lineage
+from hostundo.undo.system import processes
+from hostundo.undo.system.folders import lineage, within
+from hostundo.undo.system.mounts import Mount, read_mounts
 
 FUTILE_PASSES = 5
 _PAUSE = 0.2

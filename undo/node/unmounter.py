@@ -9,9 +9,9 @@ import select
 import signal
 from contextlib import suppress
 
-from hostundo.undo.errors import HostundoError
-from hostundo.undo.files.folders import parent_of
-from hostundo.undo.programs import encode
+from hostundo.undo.model.errors import HostundoError
+from hostundo.undo.system.folders import parent_of
+from hostundo.undo.system.programs import encode
 
 DEADLINE = 10
 _DETACH, _NO_FOLLOW, _SLAVE = 2, 8, 1 << 19

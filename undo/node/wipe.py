@@ -6,19 +6,19 @@ import os
 import sys
 from collections.abc import Callable, Iterator
 
-from hostundo.undo import rescue, systemd
-from hostundo.undo.errors import HostundoError
-from hostundo.undo.files.folders import follow_links
-from hostundo.undo.files.reading import file_chunks, read_path, same_path
-from hostundo.undo.files.writing import Write, write_paths
+from hostundo.undo.kinds.files.reading import file_chunks, read_path, same_path
+from hostundo.undo.kinds.files.staging import Write
+from hostundo.undo.kinds.files.writing import write_paths
+from hostundo.undo.model.errors import HostundoError
+from hostundo.undo.model.phrases import count, first_few
+from hostundo.undo.model.resource import Entry, Key, State, Step
 from hostundo.undo.node import moving
 from hostundo.undo.node.remover import remove
 from hostundo.undo.node.tree import Tree
-from hostundo.undo.output.terminal import count
-from hostundo.undo.phrases import first_few
-from hostundo.undo.resource import Entry, Key, State, Step
-from hostundo.undo.snapshot import lineage
-from hostundo.undo.walk import IsClosed, Item, Met, Size, measure
+from hostundo.undo.store import rescue
+from hostundo.undo.system import systemd
+from hostundo.undo.system.folders import follow_links, lineage
+from hostundo.undo.system.walk import IsClosed, Item, Met, Size, measure
 
 _UNDELETABLE = "see why with `lsattr` and `findmnt -T` on it, put that right, and run this again"
 _FEW, _MOST_NAMED = 6, 50
@@ -29,9 +29,9 @@ class Wipe:
     """Its phases are `destroy_copies`, `delete` and `finish`. Each can be repeated after a kill."""
 
     def __init__(self, tree: Tree) -> None:
-        self.tree, self.step, self.host = tree, tree.claim.step, tree.trees.host
+        self.tree, self.step, self.context = tree, tree.claim.step, tree.trees.context
         self.credentials = tree.trees.credentials
-        self.rescues = not self.host.request.get("no_rescue")
+        self.rescues = not tree.trees.options.no_rescue
 
     def preview(self, most_paths: int) -> Iterator[str]:
         """What would be lost or moved, as phrases."""
@@ -41,7 +41,7 @@ class Wipe:
             yield f"deletes unsaved what the node made: {size}"
         if secrets := tree.secrets():
             yield f"overwrites first: {first_few(list(map(os.path.basename, secrets)), _FEW)}"
-        copies = self.credentials.copies_in(tree)
+        copies = tree.copies_of_credentials()
         for path in copies:
             yield f"overwrites and deletes {path}, a copy of a credential of the node's"
         edited = [path for path in tree.changed if not tree.products.includes(path)]
@@ -76,7 +76,7 @@ class Wipe:
         if tree.was_mount and tree.root not in tree.hosts_mounts:
             message = f"{tree.root} was a mount point when it was claimed, and is not one now"
             raise HostundoError(message, code="moved", fix="mount it again")
-        our_link = any(Key("path", path) in self.host.ledger.entries for path in lineage(name))
+        our_link = any(Key("path", path) in self.context.entries for path in lineage(name))
         linked = tree.root != name and os.path.lexists(name) and not our_link
         if linked and follow_links(name) != tree.root:
             message = f"it led to {tree.root} when it was claimed, and does not now"
@@ -93,7 +93,7 @@ class Wipe:
         return True
 
     def destroy_copies(self) -> None:
-        for path in self.credentials.copies_in(self.tree):
+        for path in self.tree.copies_of_credentials():
             self.credentials.destroy(path)
             self._tell_deleted(path, "a copy of a credential of the node's")
 
@@ -126,7 +126,7 @@ class Wipe:
         if not self.step.leftovers:
             self._restore()
         if tree.root.startswith(systemd.CONFIGURATION):
-            self.host.reload_needed = True
+            self.context.shared(systemd.Reload).needed = True
 
     def _remove(self) -> int:
         """Delete what the node made. Each file is judged as it is met, however new it is."""
@@ -150,7 +150,8 @@ class Wipe:
             for path in tree.foreign:
                 if place := moving.move(path, tree):
                     places.append(place)
-                    self.host.tell("rescued", Key("path", path), place=place, moved=True)
+                    moved = {"kind": "path", "id": path, "place": place, "moved": True}
+                    tree.trees.rescued.append(moved)
                 else:
                     tree.trees.stranded.add(path)
                     self.step.notes.append(f"{path} stays, since there is no room to rescue it")
@@ -164,7 +165,7 @@ class Wipe:
             self._tell_deleted(path, str(size), foreign=True)
 
     def _tell_deleted(self, path: str, what: str, **more: object) -> None:
-        self.host.tell("deleted", Key("path", path), what=what, **more)
+        self.tree.trees.deleted.append({"kind": "path", "id": path, "what": what, **more})
 
     def _restore(self) -> None:
         tree, writes = self.tree, []
@@ -178,7 +179,7 @@ class Wipe:
                     writes.append(Write(path, found, dict(tree.saved[path]), step))
             self.step.leftovers += step.leftovers
         if writes:
-            write_paths(writes, self.host.contents)
+            write_paths(writes, self.context.contents)
         for write in writes:
             if not write.step.leftovers and not same_path(read_path(write.path), write.target):
                 write.step.fail("it still differs from what was there before the claim")

@@ -5,13 +5,14 @@ from __future__ import annotations
 import os
 from collections.abc import Callable
 
-from hostundo.undo import guard, install, rescue
-from hostundo.undo.errors import EXPECTED, HostundoError
-from hostundo.undo.host import Host
-from hostundo.undo.lock import locked
+from hostundo.undo.engine.host import Host
+from hostundo.undo.model.errors import EXPECTED, HostundoError
+from hostundo.undo.model.reports import Report
+from hostundo.undo.model.requests import Request
 from hostundo.undo.recording import child, manifest
-from hostundo.undo.requests import Request
-from hostundo.undo.resource import Report
+from hostundo.undo.runtime import guard, uninstall
+from hostundo.undo.store import rescue
+from hostundo.undo.store.lock import locked
 
 _CHANGING = ("apply", "cleanup", "reset", "rollback")
 _PASSING = ("guard-pending", "locked", "recording")  # no reason to give up on what was saved
@@ -31,11 +32,11 @@ def close_first(action: Callable[[Request, Host], Report], request: Request, hos
     try:
         require_finished(host)
         if request["action"] != "rollback" and not overtakes:
-            guard.require_settled()  # before closing what may be another's recording
+            guard.require_none_pending()  # before closing what may be another's recording
         with locked():
             closed = close_late(host)
             leftovers = (
-                install.tidy_after_undo(host) if "name" in closed and not guard.pending() else []
+                uninstall.tidy_after_undo(host) if "name" in closed and not guard.pending() else []
             )
     except EXPECTED as error:
         if not request.get("forget") or getattr(error, "code", "") in _PASSING:
@@ -68,10 +69,7 @@ def close_late(host: Host) -> Report:
     if header is None:
         return {"outcome": "unchanged", "steps": []}
     require_finished(host)
-    closing = Host(host.engine)  # kinds keep what they have seen, and the next run starts afresh
-    closing.contents = host.contents
-    report = close(closing, header, late=True)
-    host.ledger = closing.ledger
+    report = close(host, header, late=True)
     message = (
         "it was cut short, and is now closed. What changed since it began is in the log, "
         "and undo rescues all of that, since some may be the work of others"

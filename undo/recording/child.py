@@ -9,10 +9,11 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import Any
 
-from hostundo.undo import places
-from hostundo.undo.errors import HostundoError
-from hostundo.undo.node.processes import start_time
-from hostundo.undo.resource import Report, State
+from hostundo.undo.model.errors import HostundoError
+from hostundo.undo.model.reports import Report
+from hostundo.undo.model.resource import State
+from hostundo.undo.store import places
+from hostundo.undo.system.processes import start_time
 
 OUTPUT_KEPT = 64 << 10
 

@@ -3,24 +3,27 @@
 from __future__ import annotations
 
 import json
-import re
 from contextlib import suppress
-from dataclasses import replace
 from typing import Any
 
-from hostundo.undo import install, rescue
-from hostundo.undo.files.reading import file_chunks
-from hostundo.undo.host import Host
-from hostundo.undo.kinds.edit import Edit
-from hostundo.undo.ledger import Ledger, begin_record, entry_record
-from hostundo.undo.log import Record
-from hostundo.undo.programs import decode
+from hostundo.undo.engine.context import PlanContext
+from hostundo.undo.engine.host import Host
+from hostundo.undo.engine.run_log import RunLog
+from hostundo.undo.engine.unused import discard_unused
+from hostundo.undo.kinds.edit.kind import Edit
+from hostundo.undo.kinds.files.reading import file_chunks
+from hostundo.undo.kinds.path import rows
+from hostundo.undo.model.reports import Report
+from hostundo.undo.model.resource import Entry, Key, State
 from hostundo.undo.recording import manifest as on_disk
-from hostundo.undo.recording import rows
 from hostundo.undo.recording.describing import steps_of
 from hostundo.undo.recording.findings import Findings
 from hostundo.undo.recording.live import Altered
-from hostundo.undo.resource import Entry, Key, Report, State
+from hostundo.undo.runtime import space
+from hostundo.undo.store import rescue
+from hostundo.undo.store.ledger import Ledger, entry_record
+from hostundo.undo.store.log import Record
+from hostundo.undo.system.programs import decode
 
 
 def close(host: Host, header: State, *, late: bool, **about: Any) -> Report:
@@ -29,16 +32,16 @@ def close(host: Host, header: State, *, late: bool, **about: Any) -> Report:
     report: Report = {"outcome": "unchanged", "name": header["name"], "steps": []}
     logged = ledger.last_apply.get("token") == header["token"] and "outcome" in ledger.last_apply
     if not logged:
-        install.free_space()
-        manifest = on_disk.load()
-        findings = Findings(host, manifest)
+        space.release()
+        manifest, context = on_disk.load(), PlanContext(host, "record")
+        findings = Findings(context, manifest)
         packaged = findings.packaged
-        report.update(steps=steps_of(host, findings.altered), packages=packaged.names)
+        report.update(steps=steps_of(context, findings.altered), packages=packaged.names)
         report.update(not_undoable=findings.lost, differences=findings.others, **packaged.accounts)
         if findings.altered or packaged.names:
             begin = {**about, "token": header["token"], "packages": packaged.names}
             begin.update({"guard": header["guard"]} if "guard" in header else {})
-            run = _Run(host, manifest, header["name"], late)
+            run = _Run(context, manifest, header["name"], late)
             report.update(outcome="done", run=run.log(findings, begin))
             report["rescued"] = _rescue_live_state(findings.altered) if late else []
     discard(host)
@@ -46,12 +49,11 @@ def close(host: Host, header: State, *, late: bool, **about: Any) -> Report:
 
 
 def discard(host: Host) -> None:
-    """Drop what was saved for the recording, but for what the log now names."""
+    """Drop what was saved for the recording, but for what the log now needs."""
     on_disk.remove()
     host.ledger = Ledger.open()
-    named = set(re.findall(r"[0-9a-f]{64}", decode(host.ledger.log.data)))
-    for content in set(host.contents.stored()) - named if not host.ledger.log.damage else ():
-        host.contents.discard(content)
+    if not host.ledger.log.damage:
+        discard_unused(host)
 
 
 def _rescue_live_state(altered: list[Altered]) -> list[Report]:
@@ -65,50 +67,50 @@ def _rescue_live_state(altered: list[Altered]) -> list[Report]:
 
 
 class _Run:
-    def __init__(self, host: Host, manifest: State, name: str, late: bool) -> None:
-        self.host, self.manifest, self.name, self.late = host, manifest, name, late
-        self.entries = dict(host.ledger.entries)
-        self.number = host.ledger.next_run
+    def __init__(self, context: PlanContext, manifest: State, name: str, late: bool) -> None:
+        self.context, self.manifest, self.name, self.late = context, manifest, name, late
+        self.entries = dict(context.entries)
+        self.number = context.host.ledger.next_run
 
     def log(self, findings: Findings, about: Record) -> int:
-        host, altered = self.host, findings.altered
+        contents, altered = self.context.contents, findings.altered
         files = [one for one in altered if one.key.kind == "path"]
         for before in (one.before for one in files if one.before["type"] == "file"):
-            host.contents.save(before["content"], on_disk.chunks(self.manifest, before))
+            contents.save(before["content"], on_disk.chunks(self.manifest, before))
         # These come before the run begins, so that a rollback of it goes back to them.
-        records = [record for one in files for record in self._adopt_edited(one)]
-        records.append({**begin_record("record", host.boot), "name": self.name, **about})
-        records.append(self._recording(findings, files))
+        adopted = [record for one in files for record in self._adopt_edited(one)]
+        records = [self._recording(findings, files)]
         records += [entry_record("change", one.key, self._entry(one)) for one in altered]
         records.append({"type": "end", "outcome": "done"})
-        host.contents.sync()
-        host.ledger.log.append([{"run": self.number, **record} for record in records])
-        host.ledger.log.promise()
+        contents.sync()
+        log = RunLog(self.context.host, "record", {"name": self.name, **about})
+        log.write(records, earlier=adopted)
+        log.promise()
         return self.number
 
     def _adopt_edited(self, one: Altered) -> list[Record]:
         """A file with edits of ours is from now on undone whole, once no edit is wanted either."""
-        edit = self.host.kind("edit")
+        edit = self.context.kind("edit")
         assert isinstance(edit, Edit)
         whole = self.entries.get(Key("edit", one.key.id))
         if whole is None or one.key in self.entries or one.before["type"] != "file":
             return []
         original = edit.without_parts(one.key.id, one.before)
-        adopted = {one.key: replace(whole, original=original, left=one.before, before=None)}
+        adopted = {one.key: whole._replace(original=original, last_written=one.before, before=None)}
         for key, entry in self.entries.items():
             if key.kind == "edit" and entry.wants and edit.file(key.id) == one.key.id:
-                adopted[key] = replace(entry, effects=[*entry.effects, one.key])
+                adopted[key] = entry._replace(effects=[*entry.effects, one.key])
         self.entries.update(adopted)
         return [entry_record("keep", key, entry) for key, entry in adopted.items()]
 
     def _recording(self, findings: Findings, files: list[Altered]) -> Record:
         key = Key("recording", self.name)
         entry = self.entries.get(key) or Entry(first_run=self.number)
-        before = entry.left or {"runs": []}
+        before = entry.last_written or {"runs": []}
         deltas = {
             one.key.id: rows.delta(
                 one.key.id,
-                decode(self.host.contents.read(one.before["content"])),
+                decode(self.context.contents.read(one.before["content"])),
                 decode(b"".join(file_chunks(one.key.id))),
             )
             for one in files
@@ -118,36 +120,32 @@ class _Run:
         if files and findings.reloaded:
             run["reloaded"] = findings.reloaded
         if deltas:  # in the store, since rows of /etc/shadow must stay out of the log
-            run["rows"] = self.host.contents.hold(json.dumps(deltas).encode())
-            self.host.contents.save(run["rows"])
-        entry = replace(
-            entry,
+            run["rows"] = self.context.contents.hold(json.dumps(deltas).encode())
+            self.context.contents.save(run["rows"])
+        entry = entry._replace(
             wants={self.name: {}},
             original={"runs": []},
-            left={"runs": [*before["runs"], run]},
+            last_written={"runs": [*before["runs"], run]},
             effects=list(dict.fromkeys([*entry.effects, *(one.key for one in findings.altered)])),
-            boot=self.host.boot,
+            boot=self.context.boot,
             last_run=self.number,
             before=before,
         )
         return entry_record("change", key, entry)
 
     def _entry(self, one: Altered) -> Entry:
-        kind, entry = self.host.kind(one.key.kind), self.entries.get(one.key) or Entry()
-        original = entry.original
-        if original is not None and entry.boot != self.host.boot:
-            original = kind.recall(one.key.id, original)
-        known = [state for state in (entry.left, original) if state is not None]
+        kind, entry = self.context.kind(one.key.kind), self.entries.get(one.key) or Entry()
+        original = self.context.original(one.key, entry)
+        known = [state for state in (entry.last_written, original) if state is not None]
         tampered = original is not None and not any(kind.same(one.before, s) for s in known)
         # No file or table is the same as this, so undo rescues it as someone else's version.
         unsure = (self.late or tampered or entry.wants) and one.key.kind in ("path", "ruleset")
         restarts = one.restarted and not entry.wants
-        return replace(
-            entry,
+        return entry._replace(
             original=one.before if original is None else original,
-            left={**one.after, "unsure": True} if unsure else one.after,
+            last_written={**one.after, "unsure": True} if unsure else one.after,
             watches=sorted({*entry.watches, *self.manifest["tops"]}) if restarts else entry.watches,
-            boot=self.host.boot,
+            boot=self.context.boot,
             first_run=self.number if original is None else entry.first_run,
             last_run=self.number,
             before=one.before,

@@ -4,16 +4,17 @@ from __future__ import annotations
 
 from collections import Counter
 
-from hostundo.undo.host import Host
-from hostundo.undo.kind import Description
+from hostundo.undo.engine.context import PlanContext
+from hostundo.undo.model.kind import Description
+from hostundo.undo.model.reports import Report
+from hostundo.undo.model.resource import Entry, Step
 from hostundo.undo.recording.live import Altered
-from hostundo.undo.resource import Entry, Report, Step
-from hostundo.undo.snapshot import lineage
+from hostundo.undo.system.folders import lineage
 
 
-def steps_of(host: Host, altered: list[Altered]) -> list[Report]:
+def steps_of(context: PlanContext, altered: list[Altered]) -> list[Report]:
     """A tree that came or went is one step."""
-    described = {one.key: _describe(host, one) for one in altered}
+    described = {one.key: _describe(context, one) for one in altered}
     whole = {
         key.id: found.action
         for key, found in described.items()
@@ -32,8 +33,8 @@ def steps_of(host: Host, altered: list[Altered]) -> list[Report]:
     return steps
 
 
-def _describe(host: Host, one: Altered) -> Description | None:
-    old, new, kind = one.before, one.after, host.kind(one.key.kind)
+def _describe(context: PlanContext, one: Altered) -> Description | None:
+    old, new, kind = one.before, one.after, context.kind(one.key.kind)
     if one.key.kind != "path":
         step = Step(one.key, Entry(), {}, {}, found=old, target=new, triggered=one.restarted)
         step.differs = not kind.same(old, new)

@@ -6,20 +6,21 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from functools import partial
 
-from hostundo.undo import guard
-from hostundo.undo.errors import EXPECTED, explain
-from hostundo.undo.files.folders import ancestors
-from hostundo.undo.files.reading import ABSENT, same_path
-from hostundo.undo.host import Host
+from hostundo.undo.engine.context import PlanContext
+from hostundo.undo.kinds.files.reading import ABSENT, same_path
+from hostundo.undo.kinds.sysctl.keys import canonical
+from hostundo.undo.model.errors import EXPECTED, explain
+from hostundo.undo.model.reports import Report
+from hostundo.undo.model.resource import Key, State
 from hostundo.undo.recording import live, paths
 from hostundo.undo.recording.live import Altered
 from hostundo.undo.recording.packaged import Packaged
-from hostundo.undo.resource import Key, Report, State
-from hostundo.undo.snapshot import Difference, lineage
+from hostundo.undo.runtime import guard
+from hostundo.undo.snapshot import Difference
 from hostundo.undo.snapshot.capture import retake
 from hostundo.undo.snapshot.compare import compare
-from hostundo.undo.sysctl_keys import canonical
-from hostundo.undo.systemd import UNIT_FOLDER
+from hostundo.undo.system.folders import ancestors, lineage
+from hostundo.undo.system.systemd import UNIT_FOLDER
 
 # The snapshot spells these ids in its own way, and their kinds see every change to them.
 _SEEN_BY_KINDS = ("nftables", "iptables", *live.NETWORK)
@@ -28,7 +29,7 @@ TREE = {"type": "directory tree"}
 
 
 class Findings:
-    def __init__(self, host: Host, manifest: State) -> None:
+    def __init__(self, context: PlanContext, manifest: State) -> None:
         self.altered: list[Altered] = []
         self.lost: list[Report] = []  # changed, but not undoable, for a reason of its own
         self.reloaded: list[str] = []
@@ -40,16 +41,16 @@ class Findings:
         rebooted = old["boot"] != new["boot"]
         # A failure here leaves the recording open, since closing it would discard the originals.
         self._take(_paths(manifest, rebooted))
-        self._add("unit", partial(live.units, host, then, old, new, differences))
+        self._add("unit", partial(live.units, context, then, old, new, differences))
         if not rebooted:  # or else the live state that the command left is gone
             with suppress(*EXPECTED):  # the units are then reported as unread
                 self.reloaded = live.reloaded(then)
             self._add("sysctl", partial(live.sysctls, old, new, differences))
-            self._add("ruleset", partial(live.tables, host, then))
+            self._add("ruleset", partial(live.tables, context, then))
             for kind in live.NETWORK:
-                self._add(kind, partial(live.network, host, then, kind))
+                self._add(kind, partial(live.network, context, then, kind))
         self._trees = {one.key.id for one in self.altered if one.after == TREE}
-        ours = {key.id for key in host.ledger.entries if key.kind == "table"}
+        ours = {key.id for key in context.entries if key.kind == "table"}
         self.others = [
             found
             for found in differences

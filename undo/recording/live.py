@@ -3,21 +3,22 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from hostundo.undo import enablement, systemd
-from hostundo.undo.errors import HostundoError
-from hostundo.undo.firewall import live, proof, saved
-from hostundo.undo.firewall.model import alike, from_plain
-from hostundo.undo.host import Host
-from hostundo.undo.kinds.boot_unit import FIREWALL_LOADERS
-from hostundo.undo.kinds.ruleset import state_of
-from hostundo.undo.kinds.sysctl import ONE_WAY
-from hostundo.undo.network import addresses, routes
-from hostundo.undo.network.attributes import FAMILIES
-from hostundo.undo.resource import Key, State
+from hostundo.undo.engine.context import PlanContext
+from hostundo.undo.kinds.firewall import live, proof, saved
+from hostundo.undo.kinds.firewall.model import alike, from_plain
+from hostundo.undo.kinds.firewall.ruleset import state_of
+from hostundo.undo.kinds.network import addresses, routes
+from hostundo.undo.kinds.network.attributes import FAMILIES
+from hostundo.undo.kinds.network.base import NetworkKind
+from hostundo.undo.kinds.sysctl.keys import also_changed, canonical
+from hostundo.undo.kinds.sysctl.kind import ONE_WAY
+from hostundo.undo.model.errors import HostundoError
+from hostundo.undo.model.resource import Key, State
 from hostundo.undo.snapshot import Difference, Snapshot
-from hostundo.undo.sysctl_keys import also_changed, canonical
+from hostundo.undo.system import enablement, systemd
+from hostundo.undo.system.systemd import FIREWALL_LOADERS
 
 NETWORK: dict[str, State] = {  # each kind's state for what is not there
     "link": {"exists": False},
@@ -38,14 +39,14 @@ class Altered(NamedTuple):
     lost: str = ""  # why it cannot be undone
 
 
-def capture(host: Host, snapshot: Snapshot) -> State:
+def capture(context: PlanContext, snapshot: Snapshot) -> State:
     """What undo needs that the snapshot lacks."""
     links, empty_folders = enablement.scan()
-    network = {name: _network(host, name) for name in NETWORK}
+    network = {name: _network(context, name) for name in NETWORK}
     # These come and go by themselves, but a command may take one over.
     automatic = {
-        "address": addresses.every(host),
-        "route": {n: {"paths": p} for f in FAMILIES for n, p in routes.listing(host, f).items()},
+        "address": addresses.every(),
+        "route": {n: {"paths": p} for f in FAMILIES for n, p in routes.listing(f).items()},
     }
     return {
         "links": links,
@@ -53,7 +54,7 @@ def capture(host: Host, snapshot: Snapshot) -> State:
         "services": _services(_running(snapshot)),
         "network": network,
         "automatic": automatic,
-        "tables": live.read(saved.others(host)),
+        "tables": live.read(saved.others(context)),
     }
 
 
@@ -81,22 +82,23 @@ def _running(snapshot: Snapshot) -> list[str]:
     return [name for name in units if units[name]["state"] == "running"]
 
 
-def _read(host: Host, kind: str, names: list[str]) -> dict[str, State]:
+def _read(context: PlanContext, kind: str, names: list[str]) -> dict[str, State]:
     states = {}
-    for name, state in host.kind(kind).read_all(names).items():
+    for name, state in context.kind(kind).read_all(names).items():
         if isinstance(state, Exception):
             raise state
         states[name] = state
     return states
 
 
-def _network(host: Host, name: str, also: Any = ()) -> dict[str, State]:
-    kind: Any = host.kind(name)
-    return _read(host, name, list(dict.fromkeys([*kind.present(), *also])))
+def _network(context: PlanContext, name: str, also: Iterable[str] = ()) -> dict[str, State]:
+    kind = context.kind(name)
+    assert isinstance(kind, NetworkKind)
+    return _read(context, name, list(dict.fromkeys([*kind.present(), *also])))
 
 
 def units(
-    host: Host, then: State, old: Snapshot, new: Snapshot, differences: list[Difference]
+    context: PlanContext, then: State, old: Snapshot, new: Snapshot, differences: list[Difference]
 ) -> Iterator[Altered]:
     links, rebooted = enablement.scan().links, old["boot"] != new["boot"]
     names = {n for n in {*links, *then["links"]} if links.get(n) != then["links"].get(n)}
@@ -109,7 +111,7 @@ def units(
     # A template is no unit to systemctl, a scope cannot be started, and a mask is only a path.
     names = (names | restarted) - {"null"}
     known = sorted(n for n in names if "@." not in n and not n.endswith(".scope"))
-    for name, after in _read(host, "unit", known).items():
+    for name, after in _read(context, "unit", known).items():
         listed = name.endswith((".service", ".socket", ".timer", ".path", ".slice", ".automount"))
         before = {
             "running": name in running if listed else after["running"],
@@ -117,7 +119,7 @@ def units(
             "links": then["links"].get(name, {}),
             "empty_folders": then["empty_folders"],
         }
-        if name in restarted or not host.kind("unit").same(before, after):
+        if name in restarted or not context.kind("unit").same(before, after):
             yield Altered(Key("unit", name), before, after, name in restarted)
 
 
@@ -139,20 +141,20 @@ def sysctls(old: Snapshot, new: Snapshot, differences: list[Difference]) -> Iter
                 yield Altered(key, {"value": was[name]}, {"value": now[name]}, lost=lost)
 
 
-def network(host: Host, then: State, kind: str) -> Iterator[Altered]:
+def network(context: PlanContext, then: State, kind: str) -> Iterator[Altered]:
     was, automatic = then["network"][kind], then["automatic"].get(kind, {})
-    for name, after in _network(host, kind, was).items():
+    for name, after in _network(context, kind, was).items():
         before = was.get(name) or automatic.get(name, NETWORK[kind])
-        if not host.kind(kind).same(before, after):
+        if not context.kind(kind).same(before, after):
             came_or_went = kind == "link" and before["exists"] != after["exists"]
             fixed = came_or_went and not {**before, **after}["kind"]
             lost = "it is not of a kind that can be made or deleted" if fixed else ""
             yield Altered(Key(kind, name), before, after, lost=lost)
 
 
-def tables(host: Host, then: State) -> Iterator[Altered]:
+def tables(context: PlanContext, then: State) -> Iterator[Altered]:
     was = {name: from_plain(*table) for name, table in then["tables"].items()}
-    now = live.read(saved.others(host))
+    now = live.read(saved.others(context))
     for name in sorted({*was, *now}):
         if not alike(was.get(name), now.get(name)):
             lost = ""
@@ -160,5 +162,5 @@ def tables(host: Host, then: State) -> Iterator[Altered]:
                 proof.prove({name: was[name]} if name in was else {})
             except HostundoError as error:
                 lost = str(error)
-            before, after = (state_of(host, name, side) for side in (was, now))
+            before, after = (state_of(context, name, side) for side in (was, now))
             yield Altered(Key("ruleset", name), before, after, lost=lost)

@@ -8,15 +8,16 @@ from __future__ import annotations
 import json
 from collections.abc import Iterator
 
-from hostundo.undo import disk, places
-from hostundo.undo.contents import CHUNK, digest_chunks
-from hostundo.undo.errors import HostundoError
-from hostundo.undo.files.reading import file_chunks
-from hostundo.undo.host import Host
+from hostundo.undo.engine.context import PlanContext
+from hostundo.undo.kinds.files.reading import file_chunks
+from hostundo.undo.model.errors import HostundoError
+from hostundo.undo.model.resource import State
 from hostundo.undo.recording import live, packaged, paths
-from hostundo.undo.resource import State
 from hostundo.undo.snapshot import Snapshot
 from hostundo.undo.snapshot.capture import take
+from hostundo.undo.store import places
+from hostundo.undo.store.contents import CHUNK, digest_chunks
+from hostundo.undo.system import disk
 
 _MANIFEST = f"{places.HOME}/recording.manifest"
 _CONTENTS = f"{places.HOME}/recording.contents"
@@ -37,7 +38,7 @@ def write_header(header: State) -> None:
     disk.sync([places.HOME])
 
 
-def save(host: Host, header: State, tops: list[str]) -> None:
+def save(context: PlanContext, header: State, tops: list[str]) -> None:
     """The header goes last: a recording is open only once all of it is on the disk."""
     allowlist = paths.moving()
     states = paths.read_all(tops, allowlist)
@@ -72,7 +73,7 @@ def save(host: Host, header: State, tops: list[str]) -> None:
         "offsets": offsets,
         "snapshot": snapshot,
         "accounts": packaged.accounts(),
-        "live": live.capture(host, snapshot),
+        "live": live.capture(context, snapshot),
     }
     disk.replace(_MANIFEST, json.dumps(manifest).encode())
     disk.sync([_CONTENTS, places.HOME])

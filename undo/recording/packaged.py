@@ -5,11 +5,12 @@ from __future__ import annotations
 import re
 from collections.abc import Callable
 
-from hostundo.undo import packages
+from hostundo.undo.kinds.path.rows import ACCOUNTS
 from hostundo.undo.snapshot import Difference
 from hostundo.undo.snapshot.accounts import read_accounts
 from hostundo.undo.snapshot.allowlist import Patterns
-from hostundo.undo.snapshot.explain import ACCOUNTS, BOOKKEEPING, Install, explain
+from hostundo.undo.snapshot.explain import BOOKKEEPING, Install, explain
+from hostundo.undo.system import packages
 
 
 def accounts() -> dict[str, list[str]]:

@@ -5,17 +5,15 @@ from __future__ import annotations
 import os
 from collections.abc import Container, Iterable, Iterator
 
-from hostundo.undo import places
-from hostundo.undo.contents import SAVE_LIMIT
-from hostundo.undo.errors import EXPECTED, HostundoError, explain
-from hostundo.undo.files.folders import ancestors, follow_links
-from hostundo.undo.files.reading import ABSENT, read_path
-from hostundo.undo.mounts import read_mounts
-from hostundo.undo.node.bounds import KERNEL_TREES
-from hostundo.undo.resource import State
-from hostundo.undo.snapshot import lineage
+from hostundo.undo.kinds.files.reading import ABSENT, read_path
+from hostundo.undo.model.errors import EXPECTED, HostundoError, explain
+from hostundo.undo.model.resource import State
 from hostundo.undo.snapshot.allowlist import Allowlist, built_in, of_host
-from hostundo.undo.walk import LONGEST_PATH, Item, Met, Size, measure, walk
+from hostundo.undo.store import places
+from hostundo.undo.store.contents import SAVE_LIMIT
+from hostundo.undo.system.folders import KERNEL_TREES, ancestors, follow_links, lineage
+from hostundo.undo.system.mounts import read_mounts
+from hostundo.undo.system.walk import LONGEST_PATH, Item, Met, Size, measure, walk
 
 DEFAULT = ("/etc",)
 LIMIT = Size(paths=50_000, bytes=1 << 30)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
 from typing import Any
 
 FORMAT = 1
@@ -15,13 +14,6 @@ IDLE_UNIT = {"state": "stopped", "enablement": "none"}
 Snapshot = dict[str, Any]
 Section = dict[str, Any]
 Difference = dict[str, Any]
-
-
-def lineage(path: str) -> Iterator[str]:
-    """A path, then each folder above it, short of /."""
-    while path:
-        yield path
-        path = path.rpartition("/")[0]
 
 
 def iptables_twin(table: str) -> str | None:

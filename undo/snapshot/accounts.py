@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import re
 
-from hostundo.undo import disk
-from hostundo.undo.programs import decode
+from hostundo.undo.system import disk
+from hostundo.undo.system.programs import decode
 
 Accounts = dict[str, dict[str, int]]  # for "user" and "group", the id of each name
 

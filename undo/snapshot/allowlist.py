@@ -8,8 +8,8 @@ from collections.abc import Iterable
 from fnmatch import fnmatchcase
 from typing import Any
 
-from hostundo.undo.errors import HostundoError
-from hostundo.undo.programs import decode
+from hostundo.undo.model.errors import HostundoError
+from hostundo.undo.system.programs import decode
 
 HOST_FILE = "/etc/hostundo/allowlist"
 ACROSS_BOOTS = "across-boots"

@@ -7,8 +7,8 @@ import errno
 import os
 import struct
 
-from hostundo.undo.errors import HostundoError
-from hostundo.undo.programs import decode
+from hostundo.undo.model.errors import HostundoError
+from hostundo.undo.system.programs import decode
 
 # The C library has no wrapper for the call. These are its numbers, by the start of `uname -m`.
 _CALLS = {

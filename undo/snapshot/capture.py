@@ -6,23 +6,14 @@ import os
 from collections.abc import Callable, Iterable
 from threading import Thread
 
-from hostundo.undo.errors import EXPECTED, HostundoError, explain
-from hostundo.undo.kernel import kernel_lines
-from hostundo.undo.mounts import read_mounts
-from hostundo.undo.snapshot import (
-    FORMAT,
-    ROOTS,
-    Section,
-    Snapshot,
-    ipvs,
-    lineage,
-    network,
-    system,
-    traffic,
-)
+from hostundo.undo.model.errors import EXPECTED, HostundoError, explain
+from hostundo.undo.snapshot import FORMAT, ROOTS, Section, Snapshot, ipvs, network, system, traffic
 from hostundo.undo.snapshot.allowlist import HOST_FILE, Allowlist, built_in, of_host
 from hostundo.undo.snapshot.files import Walk
 from hostundo.undo.snapshot.firewall import firewall, ipsets
+from hostundo.undo.system.folders import lineage
+from hostundo.undo.system.kernel import kernel_lines
+from hostundo.undo.system.mounts import read_mounts
 
 
 def take(*, deep: bool = False, extra_paths: Iterable[str] = ()) -> Snapshot:

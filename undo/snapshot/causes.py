@@ -9,12 +9,13 @@ import os
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 
-from hostundo.undo.errors import EXPECTED
-from hostundo.undo.packages import DPKG_INFO
+from hostundo.undo.kinds.path.rows import ACCOUNTS
+from hostundo.undo.model.errors import EXPECTED
 from hostundo.undo.snapshot import Difference
 from hostundo.undo.snapshot.accounts import Accounts, read_accounts
 from hostundo.undo.snapshot.allowlist import Patterns
-from hostundo.undo.snapshot.explain import ACCOUNTS, BOOKKEEPING, explain
+from hostundo.undo.snapshot.explain import BOOKKEEPING, explain
+from hostundo.undo.system.packages import DPKG_INFO
 
 _GROUP_FILES = ("/etc/group", "/etc/gshadow")
 

@@ -5,16 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from hostundo.undo.snapshot import (
-    ELSEWHERE,
-    IDLE_UNIT,
-    ROOTS,
-    Difference,
-    Snapshot,
-    iptables_twin,
-    lineage,
-)
+from hostundo.undo.snapshot import ELSEWHERE, IDLE_UNIT, ROOTS, Difference, Snapshot, iptables_twin
 from hostundo.undo.snapshot.allowlist import OPTIONAL_SECTIONS, SECTIONS, Allowlist, built_in, check
+from hostundo.undo.system.folders import lineage
 
 TREES = ("path", "bpf")
 

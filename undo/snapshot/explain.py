@@ -7,11 +7,13 @@ import re
 from collections.abc import Collection, Iterable
 from contextlib import suppress
 
-from hostundo.undo import packages as database
-from hostundo.undo.log import Log
-from hostundo.undo.resource import Key
-from hostundo.undo.snapshot import Difference, lineage
+from hostundo.undo.kinds.path.rows import ACCOUNTS
+from hostundo.undo.model.resource import Key
+from hostundo.undo.snapshot import Difference
 from hostundo.undo.snapshot.allowlist import Patterns
+from hostundo.undo.store.log import Log
+from hostundo.undo.system import packages as database
+from hostundo.undo.system.folders import lineage
 
 DATABASES = (
     "/var/lib/dpkg/status", "/var/lib/apt/extended_states", "/var/lib/rpm/rpmdb.sqlite",
@@ -25,11 +27,6 @@ BOOKKEEPING = (
     "/var/lib/initramfs-tools/*", "/var/lib/pam/*", "/etc/ld.so.cache", "/etc/mailcap",
     "/etc/shells", "/run/needrestart*", "/run/reboot-required*",
 )  # fmt: skip
-ACCOUNTS = [
-    f"/etc/{name}{backup}"
-    for name in ("passwd", "shadow", "group", "gshadow", "subuid", "subgid")
-    for backup in ("", "-")
-]
 MAKES_ACCOUNTS = r"\b(adduser|addgroup|useradd|groupadd|usermod|systemd-sysusers)\b"
 # Triggers may finish after the database was last written.
 SLACK_SECONDS = 1

@@ -10,11 +10,11 @@ from hashlib import sha256
 from itertools import islice
 from typing import Any
 
-from hostundo.undo import places
-from hostundo.undo.errors import explain
-from hostundo.undo.mounts import Mount
+from hostundo.undo.model.errors import explain
 from hostundo.undo.snapshot import ROOTS, Section
 from hostundo.undo.snapshot.allowlist import Allowlist
+from hostundo.undo.store import places
+from hostundo.undo.system.mounts import Mount
 
 HASHED_TREES = ("/etc/", "/run/")
 HASH_LIMIT = 16 << 20

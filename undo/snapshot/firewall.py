@@ -10,12 +10,12 @@ import re
 import sys
 from collections.abc import Callable
 
-from hostundo.undo.firewall import iptables
-from hostundo.undo.firewall.netlink import table_headers
-from hostundo.undo.kernel import is_dormant, legacy_tables
-from hostundo.undo.programs import find_program, run
+from hostundo.undo.kinds.firewall import iptables
+from hostundo.undo.kinds.firewall.netlink import table_headers
 from hostundo.undo.snapshot import ELSEWHERE, Section, iptables_twin
 from hostundo.undo.snapshot.listing import listed
+from hostundo.undo.system.kernel import is_dormant, legacy_tables
+from hostundo.undo.system.programs import find_program, run
 
 VERSIONS = {"ip": "ipv4", "ip6": "ipv6"}
 BUILT_IN_CHAINS = ("INPUT", "OUTPUT", "FORWARD", "PREROUTING", "POSTROUTING")
@@ -64,7 +64,7 @@ def firewall(unknown: dict[str, str]) -> dict[str, Section]:
 
 def _list_commands(tables: list[str], large: list[str]) -> list[str]:
     if large:
-        from hostundo.undo.firewall.body import list_command
+        from hostundo.undo.kinds.firewall.body import list_command
 
         return [list_command(table) for table in tables if table not in large]
     # One nft process spells an iptables extension out only for the first family that has it.
@@ -77,7 +77,7 @@ def _find_nft() -> Callable[[str], str] | None:
     """The program runs beside the walk, so it is preferred to the binding."""
     if find_program("nft"):
         return lambda command: run(["nft", "--stateless", command]).output
-    from hostundo.undo.library import host_module
+    from hostundo.undo.system.programs import host_module
 
     if host_module("nftables") is None:
         return None

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import _socket
 
-from hostundo.undo.kernel import kernel_lines
 from hostundo.undo.snapshot import Section
 from hostundo.undo.snapshot.listing import listed
+from hostundo.undo.system.kernel import kernel_lines
 
 HEADING_LINES = 3
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from hashlib import sha256
 from typing import Any
 
-from hostundo.undo.programs import encode
+from hostundo.undo.system.programs import encode
 
 LINE_LIMIT = 2000
 

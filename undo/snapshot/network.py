@@ -7,9 +7,9 @@ import os
 import re
 from typing import Any
 
-from hostundo.undo.programs import run
 from hostundo.undo.snapshot import Section
 from hostundo.undo.snapshot.listing import LINE_LIMIT, digest
+from hostundo.undo.system.programs import run
 
 LINK_FIELDS = {
     "mtu": "mtu", "address": "mac", "master": "master", "link": "parent", "ifalias": "alias",

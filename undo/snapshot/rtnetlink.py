@@ -8,8 +8,8 @@ import os
 import struct
 from contextlib import closing
 
-from hostundo.undo.errors import HostundoError
-from hostundo.undo.netlink_attributes import each
+from hostundo.undo.model.errors import HostundoError
+from hostundo.undo.system.netlink_attributes import each
 
 Reply = tuple[bytes, dict[int, bytes]]  # the fixed header, and the attributes
 

@@ -8,8 +8,9 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
-from hostundo.undo.snapshot import Difference, lineage
+from hostundo.undo.snapshot import Difference
 from hostundo.undo.snapshot.compare import TREES, changed_fields
+from hostundo.undo.system.folders import lineage
 
 Line = tuple[str, str]
 SHOWN_RULES = 40

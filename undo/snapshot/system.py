@@ -7,14 +7,14 @@ import re
 import stat
 from collections.abc import Callable
 
-from hostundo.undo import packages
-from hostundo.undo.kernel import loaded_modules, swap_areas
-from hostundo.undo.mounts import Mount
-from hostundo.undo.programs import decode, run
 from hostundo.undo.snapshot import IDLE_UNIT, Section
 from hostundo.undo.snapshot.allowlist import Allowlist
 from hostundo.undo.snapshot.files import Walk
 from hostundo.undo.snapshot.listing import digest
+from hostundo.undo.system import packages
+from hostundo.undo.system.kernel import loaded_modules, swap_areas
+from hostundo.undo.system.mounts import Mount
+from hostundo.undo.system.programs import decode, run
 
 UNIT_TYPES = "service,socket,timer,path,slice,scope,automount"
 UNIT_FOLDERS = {"/run/systemd/system": "-runtime", "/etc/systemd/system": ""}

@@ -9,12 +9,12 @@ import _socket
 import re
 import struct
 
-from hostundo.undo.container import in_container
-from hostundo.undo.netlink_attributes import each
-from hostundo.undo.programs import decode, find_program, run
 from hostundo.undo.snapshot import Section
 from hostundo.undo.snapshot.listing import listed
 from hostundo.undo.snapshot.rtnetlink import dump
+from hostundo.undo.system.container import in_container
+from hostundo.undo.system.netlink_attributes import each
+from hostundo.undo.system.programs import decode, find_program, run
 
 GET_LINKS, GET_QDISCS, GET_FILTERS = 18, 38, 46
 LINK_HEADER = bytes(16)

@@ -5,11 +5,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from hostundo.operations.base.problems import validate
-from hostundo.undo.errors import HostundoError
-from hostundo.undo.firewall import body, iptables, legacy, netlink
-from hostundo.undo.firewall.merge import merge
-from hostundo.undo.firewall.model import Item, Part, Table
-from hostundo.undo.network import attributes
+from hostundo.undo.kinds.firewall import body, iptables, legacy, netlink
+from hostundo.undo.kinds.firewall.merge import merge
+from hostundo.undo.kinds.firewall.model import Item, Part, Table
+from hostundo.undo.kinds.network import attributes
+from hostundo.undo.model.errors import HostundoError
 from hostundo.undo.snapshot.firewall import parse_ipsets, parse_ruleset
 
 seeded = settings(derandomize=True, database=None, deadline=None, max_examples=100)

@@ -1,0 +1,1 @@
+"""Specs and saved plans, as files on the controller."""

@@ -1,0 +1,163 @@
+"""Sections of a spec whose strings differ by host. Each is validated once it is rendered."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from functools import reduce
+from operator import getitem
+from typing import Any
+
+from hostundo.inventories.yaml_file import Document
+from hostundo.operations.base.discretion import discreet
+from hostundo.operations.base.problems import WANTS_TEXT, Place, Problem, validate
+from hostundo.operations.base.section import PerHost
+from hostundo.operations.base.templates import SpecTemplate, for_host, is_per_host
+from hostundo.operations.base.values import Scalar
+from hostundo.undo.model.errors import HostundoError
+
+_PUBLIC_SECTIONS = ("apt", "hooks", "modules", "network", "node", "packages", "swap", "sysctl")
+_PUBLIC_KEYS = ("enabled", "group", "link", "masked", "mode", "owner", "running", "sha256")
+
+
+class RenderedSection(PerHost):
+    def __init__(self, spec: Document, name: str) -> None:
+        self._spec, self._name = spec, name
+        self._values: dict[Place, SpecTemplate] = {}
+        self._keys: dict[Place, SpecTemplate] = {}
+        self._unsure: list[Place] = []
+        self._find(spec.value[name], (name,))
+
+    @property
+    def varies(self) -> bool:
+        return bool(self._unsure)
+
+    def certain(self, problems: list[Problem]) -> Iterator[Problem]:
+        """Those problems of the section as it is written that no host's values could cure."""
+        for problem in problems:
+            at = problem.place
+            if not any(at[: len(place)] == place for place in self._values):
+                # A check of a whole mapping or list has seen the braces in it as text.
+                around = any(place[: len(at)] == at for place in self._unsure)
+                if not around or problem.message.startswith("unknown key"):
+                    yield problem
+
+    def model(self, variables: Mapping[str, Any]) -> Any:
+        as_text: set[Place] = set()
+        while True:
+            written_at: dict[Place, Place] = {}
+            at = (self._name,)
+            value = self._render(self._spec.value[self._name], at, at, variables, written_at)
+            for place in as_text:
+                value = _with_text(value, place[1:])
+            if value is None:
+                return None
+            models, problems = validate({self._name: value})
+            numbers = {p.place for p in problems if p.message == WANTS_TEXT} - as_text
+            if not numbers & written_at.keys():
+                break
+            as_text |= numbers & written_at.keys()
+        blamed = replace(self._spec, lines=dict(self._spec.lines), problems=[])
+        lines = self._spec.lines
+        blamed.lines.update((now, lines[was]) for now, was in written_at.items() if was in lines)
+        from_data = [now for now, was in written_at.items() if was in self._values]
+        for place, message in problems:
+            from_host = any(place[: len(above)] == above for above in from_data)
+            if from_host and isinstance(text := _at(value, place[1:]), str):  # perhaps a secret
+                message = message.replace(repr(text), "its value")
+            blamed.blame(Problem(place, f"{for_host(variables)}{message}"))
+        blamed.require_sound()
+        return models[self._name]
+
+    def _find(self, value: Any, place: Place) -> None:
+        if isinstance(value, str):
+            self._compile(value, place, self._values)
+        elif isinstance(value, list):
+            for position, inner in enumerate(value):
+                self._find(inner, (*place, position))
+        elif isinstance(value, dict):
+            for key, inner in value.items():
+                self._compile(key, (*place, key), self._keys)
+                # With `template`, the files section decides what becomes of the content.
+                if not (place[0] == "files" and key == "content" and "template" in value):
+                    self._find(inner, (*place, key))
+
+    def _compile(self, text: str, place: Place, into: dict[Place, SpecTemplate]) -> None:
+        if not is_per_host(text):
+            return
+        self._unsure.append(place)
+        known = (place[:end] for end in range(len(place), 0, -1) if place[:end] in self._spec.lines)
+        file, line = self._spec.lines.get(next(known, ()), (self._spec.file, 1))
+        try:
+            # A block of text starts on the line after its key.
+            start = line + (text.count("\n") > 1)
+            secret = into is self._values and _may_be_secret(place)
+            into[place] = SpecTemplate(text, file, start, secret=secret)
+        except HostundoError as error:
+            _, at, message = str(error).removeprefix(file).split(":", 2)
+            message = message.strip() + (f"; {error.fix}" if error.fix else "")
+            self._spec.blame(Problem(place, message), (file, int(at)))
+
+    def _render(
+        self,
+        value: Any,
+        was: Place,
+        now: Place,
+        variables: Mapping[str, Any],
+        written_at: dict[Place, Place],
+    ) -> Any:
+        """`was` is the value's place as written, and `now` its place once keys are rendered."""
+        if was != now or was in self._values:
+            written_at[now] = was
+        if was in self._values:
+            return _from_file(self._values[was].value(variables), getattr(value, "file", ""))
+        if isinstance(value, list):
+            items: list[Any] = []
+            for position, inner in enumerate(value):
+                at = (*was, position)
+                item = self._render(inner, at, (*now, len(items)), variables, written_at)
+                items += [] if item is None and at in self._values else [item]
+            return items
+        if not isinstance(value, dict):
+            return value
+        entries: dict[str, Any] = {}
+        for key, inner in value.items():
+            at = (*was, key)
+            name = self._keys[at].render(variables) if at in self._keys else key
+            if name in entries:
+                message = f"{for_host(variables)}two keys both come to {discreet(name)}; keep one"
+                twice = replace(self._spec, problems=[])
+                twice.blame(Problem(at, message))
+                twice.require_sound()
+            entry = self._render(inner, at, (*now, name), variables, written_at)
+            if entry is not None or at not in self._values:
+                entries[name] = entry
+        return entries
+
+
+def _may_be_secret(place: Place) -> bool:
+    return place[0] not in _PUBLIC_SECTIONS and not (len(place) == 3 and place[2] in _PUBLIC_KEYS)
+
+
+def _at(value: Any, place: Place) -> Any:
+    try:
+        return reduce(getitem, place, value)
+    except (LookupError, TypeError):  # a key that is required, and is not there
+        return None
+
+
+def _from_file(value: Any, file: str) -> Any:
+    """So that a rendered `source` is still relative to the file that names it."""
+    if isinstance(value, dict):
+        return {key: _from_file(inner, file) for key, inner in value.items()}
+    if isinstance(value, list):
+        return [_from_file(inner, file) for inner in value]
+    if isinstance(value, str):
+        value = Scalar(value)
+        value.file = file
+    return value
+
+
+def _with_text(value: Any, place: Place) -> Any:
+    if not place:
+        return str(value)
+    value[place[0]] = _with_text(value[place[0]], place[1:])
+    return value

@@ -1,0 +1,1 @@
+"""The way from a controller to a host's engine."""

@@ -1,0 +1,1 @@
+"""The command that hosts and controllers share, and reports for people."""

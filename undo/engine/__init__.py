@@ -1,0 +1,1 @@
+"""Planning and running. The engine knows no kind by name."""

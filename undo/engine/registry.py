@@ -1,0 +1,41 @@
+"""The kinds that a host knows, by name. Whoever starts the engine says which they are."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Mapping
+from importlib import import_module
+from typing import Any
+
+from hostundo.undo.model.context import Context
+from hostundo.undo.model.errors import HostundoError
+from hostundo.undo.model.kind import Kind
+from hostundo.undo.model.resource import Change
+
+
+class Registry:
+    """`references` are "module:class", in the order of writing within a stage.
+
+    `boot_changes` gives what a host needs to write volatile resources again at each boot.
+    """
+
+    def __init__(
+        self, references: Mapping[str, str], boot_changes: Callable[[Context], Iterable[Change]]
+    ) -> None:
+        self.references = references
+        self.boot_changes = boot_changes
+
+    def create(self, name: str, context: Context) -> Kind:
+        if name not in self.references:
+            raise HostundoError(
+                f"this version of hostundo does not know the kind {name!r}",
+                code="unknown-kind",
+                fix="upgrade hostundo, or run the command on the host itself",
+            )
+        kind: Kind = load(self.references[name])(context)
+        return kind
+
+
+def load(reference: str) -> Any:
+    """Import "module:name". That waits for its first use, since each module costs start-up time."""
+    module, name = reference.split(":")
+    return getattr(import_module(module), name)

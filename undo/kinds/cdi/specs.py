@@ -1,0 +1,78 @@
+"""Which devices a spec file defines, and which of the host's files it depends on."""
+
+from __future__ import annotations
+
+import json
+import os
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+from hostundo.undo.store.contents import digest
+from hostundo.undo.system import disk
+
+STATIC = "/etc/cdi"
+DYNAMIC = "/run/cdi"  # runtimes read it as /var/run/cdi, and let it win
+SUFFIXES = (".json", ".yaml")
+
+
+class Summary(NamedTuple):
+    kind: str
+    devices: list[str]
+    host_paths: list[str]
+
+
+def our_file(kind: str) -> str:
+    name = kind.replace("/", "-")
+    return f"{STATIC}/hostundo-{name if len(name) < 200 else digest(kind.encode())}.json"
+
+
+def spec_files() -> list[str]:
+    return [
+        f"{folder}/{name}"
+        for folder in (STATIC, DYNAMIC)
+        if os.path.isdir(folder)
+        for name in sorted(os.listdir(folder))
+        if name.endswith(SUFFIXES) and os.path.isfile(f"{folder}/{name}")
+    ]
+
+
+def read_text(path: str) -> str:
+    return as_text(disk.read(path) or b"")
+
+
+def as_text(data: bytes) -> str:
+    return data.decode("utf-8-sig", "replace")
+
+
+def summarise(text: str) -> Summary:
+    """Raises ValueError for text that is no spec."""
+    try:
+        spec = _parse(text)
+        edits = [holder.get("containerEdits") or {} for holder in [spec, *spec["devices"]]]
+        paths = {path for one in edits for path in _host_paths(one) if path.startswith("/")}
+        names = sorted(str(device["name"]) for device in spec["devices"])
+        return Summary(spec["kind"], names, sorted(paths))
+    except (KeyError, TypeError, AttributeError, RecursionError):
+        raise ValueError("it lacks a kind, or a list of named devices") from None
+
+
+def _parse(text: str) -> Any:
+    try:
+        return json.loads(text)
+    except ValueError:  # runtimes take YAML under either suffix
+        from hostundo.undo.kinds.cdi.simple_yaml import load
+
+        return load(text)
+
+
+def _host_paths(edits: dict[str, Any]) -> Iterator[str]:
+    yield from (mount["hostPath"] for mount in edits.get("mounts") or ())
+    yield from (hook["path"] for hook in edits.get("hooks") or ())
+    for node in edits.get("deviceNodes") or ():
+        if not (node.get("type") == "p" or (node.get("type") and node.get("major"))):
+            path = node.get("hostPath") or node["path"]  # the runtime looks up its numbers there
+            yield from () if has_wildcards(path) else [path]
+
+
+def has_wildcards(path: str) -> bool:
+    return any(sign in path for sign in "*?[")

@@ -1,0 +1,61 @@
+"""Keeps the text that a user gave for a table inside that table."""
+
+from __future__ import annotations
+
+import re
+
+from hostundo.undo.model.errors import HostundoError
+from hostundo.undo.model.phrases import in_units
+
+FAMILY = "(ip|ip6|inet|arp|bridge|netdev)"
+NAME = rf"(?a){FAMILY} [A-Za-z_][\w.-]{{0,200}}"
+LIMIT = 4 << 20
+# As nft reads it: a string has no escapes, and a comment ends with its line.
+_TOKEN = r'(?a)"[^"]*"|#[^\n]*|[A-Za-z_.][\w/.-]*|\\\n|["{};\n]'
+
+
+def check(body: str) -> None:
+    if len(body) > LIMIT:
+        raise _refusal(f"it is longer than {in_units(LIMIT)}")
+    if "\0" in body:
+        raise _refusal("it has a NUL character in it")
+    depth, statement = 0, list[str]()
+    for match in re.finditer(_TOKEN, body):
+        token, fault = match[0], ""
+        if token == "\\\n":  # the statement goes on
+            continue
+        depth += (token == "{") - (token == "}")
+        statement = [] if token in "{};\n" else [*statement[:1], token]
+        if depth < 0:
+            fault = "has a } that closes nothing"
+        elif token == '"':
+            fault = "has a quote that is never closed"
+        elif token == "include":
+            fault = "has an include; put the rules themselves here"
+        elif depth == 0 and statement == ["table"]:
+            fault = "starts a table; give only what goes between its braces"
+        elif depth == 0 and statement == ["flags", "owner"]:
+            fault = "has `flags owner`, so the table would go as soon as hostundo ends"
+        if fault:
+            line = body.count("\n", 0, match.start()) + 1
+            raise _refusal(f"line {line} of the table {fault}")
+    if depth:
+        raise _refusal("the table has a { that is never closed")
+
+
+def commands(name: str, body: str) -> str:
+    """Commands that replace the table in one transaction, whether or not it exists."""
+    if not re.fullmatch(NAME, name):
+        raise _refusal(f"{name!r} is not a family and a name")
+    check(body)
+    lines = body.replace("\r\n", "\n")
+    return f"table {name}\ndelete table {name}\ntable {name} {{\n{lines}\n\n}}\n"
+
+
+def list_command(name: str) -> str:
+    """Others' tables can have names that nft would take for more commands."""
+    return f"list table {name}" if re.fullmatch(NAME, name) else f"list ruleset {name.split()[0]}"
+
+
+def _refusal(message: str) -> HostundoError:
+    return HostundoError(message, code="bad-table")

@@ -1,0 +1,42 @@
+"""Rules know an ipset by an index, which another set can take. So we save its name."""
+
+from __future__ import annotations
+
+import _socket
+import struct
+
+from hostundo.undo.kinds.firewall.netlink import from_text, text
+from hostundo.undo.model.errors import HostundoError
+
+_SO_IP_SET, _VERSION, _BY_NAME, _BY_INDEX, _NONE = 83, 0x100, 6, 7, 0xFFFF
+
+
+def name_of(index: str) -> str:
+    return text(_ask(_BY_INDEX, struct.pack("=H", int(index))))
+
+
+def index_of(name: str) -> str:
+    (index,) = struct.unpack_from("=H", _ask(_BY_NAME, from_text(name)))
+    if index == _NONE:
+        raise HostundoError(f"it needs the ipset {name}, which is gone", fix="make that set again")
+    return str(index)
+
+
+def _ask(operation: int, about: bytes) -> bytes:
+    import ctypes  # Python's own getsockopt cannot pass anything in
+
+    link = _socket.socket(_socket.AF_INET, _socket.SOCK_DGRAM)
+
+    def call(request: bytes) -> bytes:
+        buffer = ctypes.create_string_buffer(request, len(request))
+        size = ctypes.byref(ctypes.c_uint(len(request)))
+        library = ctypes.CDLL(None, use_errno=True)
+        if library.getsockopt(link.fileno(), _socket.SOL_IP, _SO_IP_SET, buffer, size):
+            raise OSError(ctypes.get_errno(), "the kernel's ipsets cannot be read")
+        return buffer.raw
+
+    try:
+        version = call(struct.pack("=II", _VERSION, 0))[4:]
+        return call(struct.pack("=I4s32s", operation, version, about))[8:]
+    finally:
+        link.close()

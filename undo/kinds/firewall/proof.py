@@ -1,0 +1,93 @@
+"""Shows that saved tables restore exactly, by restoring them in a throwaway network namespace."""
+
+from __future__ import annotations
+
+import json
+import os
+import re
+
+from hostundo.undo.kinds.firewall import live
+from hostundo.undo.kinds.firewall.model import CHAIN, Table, Tables, alike
+from hostundo.undo.model.errors import EXPECTED, HostundoError, explain
+from hostundo.undo.system.programs import run
+
+_CLONE_NEWNET = 0x40000000
+_proved: set[tuple[str, str]] = set()
+
+
+def prove(tables: Tables) -> None:
+    """Raise unless each table reads back as it was saved."""
+    marks = {(name, table.digest) for name, table in tables.items()}
+    if not marks - _proved:
+        return
+    reading, writing = os.pipe()
+    if (child := os.fork()) == 0:
+        try:
+            os.write(writing, json.dumps(_faults(tables)).encode()[:60_000])
+        finally:
+            os._exit(0)
+    os.close(writing)
+    with open(reading, "rb") as pipe:
+        said = pipe.read()
+    os.waitpid(child, 0)
+    faults = json.loads(said) if said else ["the trial ended without an answer"]
+    if faults:
+        raise HostundoError(
+            f"the firewall could not be put back exactly: {'; '.join(faults)}",
+            code="not-restorable",
+            fix="list that table under firewall.keep, or remove what cannot be restored",
+        )
+    _proved.update(marks)
+
+
+def _faults(tables: Tables) -> list[str]:
+    try:
+        ipsets = _ipset_definitions(tables)
+        _leave_the_network()
+        if ipsets:
+            run(["ipset", "restore"], stdin=ipsets)
+    except EXPECTED as error:
+        return [explain(error)]
+    trials = {name: _on_loopback(table) for name, table in tables.items()}
+    if not _fault(trials):
+        return []
+    faults = [f"{name}: {fault}" for name in trials if (fault := _fault({name: trials[name]}))]
+    return faults[:10] or ["its tables cannot be restored together"]
+
+
+def _fault(tables: Tables) -> str:
+    try:
+        live.write(tables)
+        restored = live.read(tables.__contains__)
+    except EXPECTED as error:
+        return explain(error)
+    same = all(alike(table, restored.get(name)) for name, table in tables.items())
+    return "" if same else "it reads differently after a trial restore"
+
+
+def _leave_the_network() -> None:
+    import ctypes
+
+    if ctypes.CDLL(None, use_errno=True).unshare(_CLONE_NEWNET):
+        reason = os.strerror(ctypes.get_errno())
+        raise HostundoError(f"no network namespace can be made to try it in ({reason})")
+
+
+def _ipset_definitions(tables: Tables) -> str:
+    rules = (rule for t in tables.values() for chain in t.chains.values() for rule in chain.items)
+    used = any(
+        re.search(" --(match|add|del|map)-set ", rule.data)
+        if isinstance(rule.data, str)
+        else any(label.startswith("ipset ") for label in rule.data[1])
+        for rule in rules
+    )
+    return run(["ipset", "list", "-terse", "-output", "save"]).output if used else ""
+
+
+def _on_loopback(table: Table) -> Table:
+    """The namespace has no other link for a chain to hook."""
+    parts = {
+        name: part._replace(devices=["lo"] if part.devices and name.startswith(CHAIN) else [])
+        for name, part in table.parts.items()
+    }
+    return table._replace(parts=parts)

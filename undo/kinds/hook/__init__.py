@@ -1,0 +1,1 @@
+"""Users' own programs, run before and after hostundo's work."""

@@ -1,0 +1,1 @@
+"""Whole files, folders and symbolic links."""

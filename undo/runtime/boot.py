@@ -1,0 +1,30 @@
+"""Tells whether the boot unit has yet to run in this boot, and lets it go first."""
+
+from __future__ import annotations
+
+import os
+from itertools import takewhile
+
+from hostundo.undo.engine.host import Host
+from hostundo.undo.runtime import boot_unit
+from hostundo.undo.store import places
+from hostundo.undo.store.ledger import Ledger
+from hostundo.undo.store.log import Log
+from hostundo.undo.system import systemd
+
+
+def await_boot(host: Host) -> None:
+    """Let the boot unit go first. Call it without the lock, which that unit needs."""
+    waiting = os.path.exists(boot_unit.FILE) and not _has_run_this_boot(Log.open(), host)
+    if waiting and is_due(Ledger.open(), host):
+        systemd.systemctl("start", units=[places.BOOT_UNIT], check=False)
+
+
+def is_due(ledger: Ledger, host: Host) -> bool:
+    """A damaged log counts, so that the unit fails and says why."""
+    return bool(ledger.log.damage or (ledger.entries and not _has_run_this_boot(ledger.log, host)))
+
+
+def _has_run_this_boot(log: Log, host: Host) -> bool:
+    this_boot = takewhile(lambda begin: begin["boot"] == host.boot, log.beginnings())
+    return any(begin["action"] in ("boot", "apply") for begin in this_boot)

@@ -1,0 +1,70 @@
+"""Puts the engine on the host before the first change.
+
+The launcher comes first and goes last, so that at every moment `hostundo reset` can finish the job.
+"""
+
+from __future__ import annotations
+
+import os
+import re
+from contextlib import suppress
+
+from hostundo.undo import VERSION
+from hostundo.undo.engine.host import Host
+from hostundo.undo.runtime import libraries
+from hostundo.undo.runtime.loader import packs
+from hostundo.undo.store import launcher, places
+from hostundo.undo.system import disk
+
+
+def is_current(host: Host) -> bool:
+    """Whether the installed engine is this one, or a newer one that must stay."""
+    installed = disk.read(places.ENGINE) or b""
+    return host.engine in (None, installed) or _version(installed[:40].decode()) > _version(VERSION)
+
+
+def _version(text: str) -> tuple[int, ...]:
+    match = re.search(r"\d+(\.\d+)+", text)
+    return tuple(map(int, match[0].split("."))) if match else ()
+
+
+def ask_for_library(host: Host) -> None:
+    current = is_current(host) and os.path.exists(places.LIBRARY)
+    if not current and not host.contents.has(libraries.PYROUTE2):
+        host.contents.missing.add(libraries.PYROUTE2)
+
+
+def install(host: Host) -> None:
+    launcher.install()
+    finish_writes()
+    if host.engine and not (is_current(host) and os.path.exists(places.LIBRARY)):
+        disk.replace(places.LIBRARY, libraries.packed(host.contents, libraries.PYROUTE2) or b"")
+        if not is_current(host):
+            disk.remove(places.CHECKPOINT)
+            disk.replace(places.ENGINE, host.engine)
+        disk.sync([places.HOME])
+    # The witness also names the engine that may be run. What it says of the log stays as it is.
+    if witness := launcher.read_witness():
+        launcher.write_witness(witness)
+
+
+def finish_writes() -> None:
+    if os.path.exists(places.REWRITES):
+        from hostundo.undo.kinds.files import in_place
+
+        in_place.finish_writes()
+
+
+def keep_caches(host: Host) -> None:
+    """Spare later runs the compiling, and the reading of the log, that this one did."""
+    with suppress(OSError):
+        host.ledger.keep_checkpoint()
+        if host.engine in (None, disk.read(places.ENGINE)):
+            for pack in (pack for pack in packs() if pack.grown or not os.path.exists(pack.cache)):
+                with open(pack.cache, "wb", opener=disk.open_private) as file:
+                    file.write(pack.bytecode())
+                pack.grown = False
+
+
+def is_present() -> bool:
+    return os.path.exists(places.HOME) or launcher.is_installed()

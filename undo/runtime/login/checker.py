@@ -1,0 +1,56 @@
+"""What a checker of a program's configuration must do."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable
+from contextlib import suppress
+from glob import glob
+from typing import ClassVar, NamedTuple
+
+from hostundo.undo.model.errors import HostundoError
+from hostundo.undo.model.resource import State
+from hostundo.undo.system import disk
+from hostundo.undo.system.programs import decode
+
+
+class Verdict(NamedTuple):
+    faults: list[str]  # the checker's own lines, if it rejects the configuration
+    bars: list[str]  # why a configuration that it accepts would turn the caller away
+
+
+class Checker:
+    program: ClassVar[str]
+    roots: ClassVar[tuple[str, ...]]  # patterns for the files that it starts from
+
+    def starts(self) -> list[str]:
+        """The roots, with any that depend on the host."""
+        return list(self.roots)
+
+    def includes(self, path: str, text: str) -> Iterable[str]:
+        """Patterns for the files that this one draws in."""
+        return ()
+
+    def judge(self, caller: State) -> Verdict:
+        raise NotImplementedError
+
+    def rejection(self, faults: str) -> HostundoError:
+        raise NotImplementedError
+
+    def sources(self) -> tuple[list[str], dict[str, str]]:
+        """The patterns for all of the configuration, and the text of each file that they match."""
+        patterns = self.starts()
+        texts: dict[str, str] = {}
+        for pattern in patterns:  # it grows as includes are found
+            for path in sorted(set(glob(pattern)).difference(texts)):
+                texts[path] = read_text(path)
+                patterns += self.includes(path, texts[path])
+        return patterns, texts
+
+
+def read_text(path: str) -> str:
+    """Nothing for what cannot be read: that is for the program itself to complain of."""
+    with suppress(OSError):
+        if os.path.isfile(path):
+            return decode(disk.read(path) or b"")
+    return ""

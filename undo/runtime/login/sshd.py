@@ -1,0 +1,74 @@
+"""sshd's configuration with its includes and host keys, as sshd judges it."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Iterator
+
+from hostundo.undo.model.errors import HostundoError
+from hostundo.undo.model.resource import State
+from hostundo.undo.runtime.login.checker import Checker, Verdict
+from hostundo.undo.runtime.login.service import UNITS, Service
+from hostundo.undo.system import systemd
+from hostundo.undo.system.programs import run
+
+FOLDER = "/etc/ssh"
+# The service makes that folder as it starts, and sshd looks for it after all else has passed.
+_NOT_RUNNING = "Missing privilege separation directory"
+
+
+class Sshd(Checker):
+    program = "sshd"
+    roots = (f"{FOLDER}/sshd_config", f"{FOLDER}/ssh_host_*_key")
+
+    def starts(self) -> list[str]:
+        return [*self.roots, *Service().sources()]
+
+    def includes(self, path: str, text: str) -> Iterator[str]:
+        for names in re.findall(r"(?mi)^[ \t]*(?:Include|HostKey|RevokedKeys)[ \t=]+(.*)", text):
+            for quoted, bare in re.findall(r'"([^"]+)"|(\S+)', names.partition(" #")[0]):
+                yield os.path.join(FOLDER, quoted or bare)
+
+    def judge(self, caller: State) -> Verdict:
+        test = ["-t"]
+        if "user" in caller:  # the same checks, and then the settings for this very login
+            login = "user={user},host={client},addr={client},laddr={address},lport={port}"
+            test = ["-T", "-C", login.format(**caller)]
+        service = Service()
+        # The test comes first, so that no option of the service's can make sshd start.
+        for options in service.option_lists():
+            status, output, errors = run([self.program, *test, *options], check=False)
+            if status and _NOT_RUNNING not in errors:
+                faults = errors.partition("\nusage:")[0].splitlines() or [f"exit status {status}"]
+                given = [f"its unit gives it the options: {' '.join(options)}"] if options else []
+                return Verdict([*faults, *given], [])
+        if "user" not in caller:
+            return Verdict([], [])
+        from hostundo.undo.runtime.login.admission import bars
+
+        return Verdict([], [*service.bars(), *(bars(output, caller) if output else ())])
+
+    def rejection(self, faults: str) -> HostundoError:
+        return HostundoError(
+            "`sshd -t` rejects its configuration as this run left it, "
+            f"so sshd would not start again:\n{faults}",
+            code="bad-sshd-config",
+        )
+
+
+def last_load() -> int | None:
+    """When sshd last read its files, if that can be told: it writes its pid file each time."""
+    try:
+        return os.stat("/run/sshd.pid").st_ctime_ns
+    except FileNotFoundError:
+        return None
+
+
+def load_configuration() -> None:
+    """Make sshd run on its files as they are now, and start it if earlier ones made it fail."""
+    for name, unit in systemd.show(UNITS, "ActiveState").items():
+        # Sessions outlive a restart, and unlike a reload it returns only when sshd listens again.
+        if unit["Id"] == name and unit["ActiveState"] != "inactive":
+            systemd.systemctl("reset-failed", units=[name], check=False)
+            systemd.systemctl("restart", units=[name], check=False)

@@ -1,0 +1,1 @@
+"""Linux itself: disks, trees, programs, mounts, systemd and netlink."""

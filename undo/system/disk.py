@@ -1,0 +1,92 @@
+"""Writes that are on the disk when they return."""
+
+from __future__ import annotations
+
+import errno
+import os
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+
+from hostundo.undo.system import libc
+
+# Past this many files, one sync of their filesystem is quicker than one sync each.
+MANY = 48
+
+
+def sync(paths: Iterable[str]) -> None:
+    """Flush these files and folders, as a group."""
+    paths = set(paths)
+    if len(paths) > MANY:
+        _each({_device(path): path for path in paths}.values(), _sync_filesystem)
+        return
+    if len(paths) > 2:
+        _each(paths, _begin_writing)
+    _each(paths, os.fsync)
+
+
+def _begin_writing(descriptor: int) -> None:
+    """With all under way, the first fsync commits the journal for the rest too."""
+    with suppress(OSError):
+        os.posix_fadvise(descriptor, 0, 0, os.POSIX_FADV_DONTNEED)
+
+
+def _each(paths: Iterable[str], flush: Callable[[int], None]) -> None:
+    for path in paths:
+        with suppress(FileNotFoundError, NotADirectoryError):
+            descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK | os.O_NOFOLLOW)
+            try:
+                flush(descriptor)
+            finally:
+                os.close(descriptor)
+
+
+def _device(path: str) -> int | None:
+    try:
+        return os.lstat(path).st_dev
+    except (FileNotFoundError, NotADirectoryError):
+        return None
+
+
+def _sync_filesystem(descriptor: int) -> None:
+    libc.call("syncfs", descriptor)
+
+
+def open_private(path: str, flags: int) -> int:
+    """An `opener` for files that only root may read."""
+    return os.open(path, flags | os.O_NOFOLLOW, 0o600)
+
+
+def replace(path: str, data: bytes) -> None:
+    """Make one of our own files wholly new, or leave it wholly old."""
+    with open(f"{path}~", "wb", opener=open_private) as file:
+        file.write(data)
+        file.flush()
+        os.fsync(file.fileno())
+    os.rename(f"{path}~", path)
+
+
+def remove(path: str) -> None:
+    with suppress(FileNotFoundError):
+        os.unlink(path)
+
+
+def remove_if_empty(folder: str) -> None:
+    try:
+        os.rmdir(folder)
+    except OSError as error:
+        if error.errno not in (errno.ENOENT, errno.ENOTEMPTY, errno.ENOTDIR, errno.EBUSY):
+            raise
+
+
+def read(path: str) -> bytes | None:
+    try:
+        with open(path, "rb") as file:
+            return file.read()
+    except FileNotFoundError:
+        return None
+
+
+def write_for_user(path: str, data: bytes) -> None:
+    """A file that the user named. A new one is private, since it tells of the whole host."""
+    with open(path, "wb", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
+        file.write(data)

@@ -1,0 +1,113 @@
+"""Reaches a path one folder at a time, so that no link swapped in can redirect us."""
+
+from __future__ import annotations
+
+import errno
+import os
+import stat
+from collections.abc import Callable, Container, Iterator
+from contextlib import contextmanager, suppress
+
+from hostundo.undo.model.errors import HostundoError
+
+TYPES = {stat.S_IFREG: "file", stat.S_IFDIR: "directory", stat.S_IFLNK: "link"}
+KERNEL_TREES = ("/dev", "/proc", "/sys")
+_FOLDER = os.O_PATH | os.O_DIRECTORY | os.O_NOFOLLOW
+_MOST_LINKS = 40
+
+
+def follow_links(path: str, but: Container[str] = ()) -> str:
+    """The path with links resolved, up to the first that someone other than root could change."""
+    reached, remaining, followed = "/", path.split("/")[::-1], 0
+    trusted = True
+    while remaining:
+        here = os.path.normpath(os.path.join(reached, remaining.pop()))
+        with suppress(OSError):
+            found = os.lstat(here)
+            if stat.S_ISLNK(found.st_mode):
+                trusted &= found.st_uid == 0 and followed < _MOST_LINKS and here not in but
+                if trusted:
+                    followed += 1
+                    target = os.readlink(here)
+                    remaining += target.split("/")[::-1]
+                    here = "/" if target.startswith("/") else reached
+            else:
+                open_to_all = found.st_mode & stat.S_IWOTH and not found.st_mode & stat.S_ISVTX
+                trusted = trusted and found.st_uid == 0 and not open_to_all
+        reached = here
+    return reached
+
+
+def ancestors(path: str) -> Iterator[str]:
+    """The folders above a path, nearest first, without the root."""
+    while (path := path.rpartition("/")[0]) != "":
+        yield path
+
+
+@contextmanager
+def parent_of(path: str) -> Iterator[int]:
+    """A descriptor for the folder that holds `path`."""
+    descriptor = _descend(path, _open_folder)
+    try:
+        yield descriptor
+    finally:
+        os.close(descriptor)
+
+
+def make_parents(path: str) -> None:
+    os.close(_descend(path, _open_or_make_folder))
+
+
+def _open_folder(name: str, parent: int) -> int:
+    return os.open(name, _FOLDER, dir_fd=parent)
+
+
+def _open_or_make_folder(name: str, parent: int) -> int:
+    with suppress(FileNotFoundError):
+        return _open_folder(name, parent)
+    os.mkdir(name, 0o755, dir_fd=parent)
+    return _open_folder(name, parent)
+
+
+def _descend(path: str, enter: Callable[[str, int], int]) -> int:
+    descriptor, reached = os.open("/", _FOLDER), ""
+    for name in path.split("/")[1:-1]:
+        parent, reached = descriptor, f"{reached}/{name}"
+        try:
+            descriptor = enter(name, parent)
+        except OSError as error:
+            if error.errno == errno.ENOTDIR and os.path.islink(reached):
+                raise HostundoError(
+                    f"{reached} is a symbolic link that is new, or that others than root control",
+                    code="unsafe-link",
+                    fix="use the real path, or put the folder back",
+                ) from None
+            error.filename = reached
+            raise
+        finally:
+            os.close(parent)
+    return descriptor
+
+
+@contextmanager
+def opened(path: str, access: int = os.O_RDONLY) -> Iterator[int]:
+    """A file or folder, opened without following a link or changing its access time."""
+    flags = access | os.O_NOFOLLOW | os.O_NONBLOCK | os.O_NOATIME
+    with parent_of(path) as parent:
+        descriptor = os.open(os.path.basename(path), flags, dir_fd=parent)
+    try:
+        yield descriptor
+    finally:
+        os.close(descriptor)
+
+
+def lineage(path: str) -> Iterator[str]:
+    """A path, then each folder above it, short of /."""
+    while path:
+        yield path
+        path = path.rpartition("/")[0]
+
+
+def within(path: str, folder: str) -> bool:
+    """Whether the path is that folder, or is below it."""
+    return f"{path}/".startswith(f"{folder.rstrip('/')}/")
