@@ -13,7 +13,7 @@ from collections.abc import Callable
 from contextlib import ExitStack, nullcontext, suppress
 
 from hostundo.undo.kinds.edit.shared_file import SharedFile
-from hostundo.undo.kinds.files import in_place, intents, writing
+from hostundo.undo.kinds.files import in_place, intents, staging, writing
 from hostundo.undo.kinds.files.exclusion import has_writers, leased, opens_held_back, writers_paused
 from hostundo.undo.kinds.files.reading import file_chunks, same_path, still_as_read
 from hostundo.undo.kinds.files.references import References
@@ -39,23 +39,23 @@ class Update:
     ) -> None:
         self.path, self.edited, self.step = planned.path, edited, step
         self.contents, self.references = contents, refs
-        self.temporary = writing.temporary(self.path)
+        self.temporary = staging.temporary(self.path)
         self.busy = not still_as_read(self.path, planned.state)
 
     def run(self) -> None:
         for _ in range(ATTEMPTS):
             with suppress(HostundoError):  # below a link, where it would not have been made
-                writing.remove_temporary(self.path)
+                staging.remove_temporary(self.path)
             try:
                 if self._attempt():
                     if os.path.lexists(self.temporary):  # the old file, which must not stay unseen
-                        writing.remove_temporary(self.path)
+                        staging.remove_temporary(self.path)
                     return
             except FileNotFoundError:
                 pass  # others have just moved it away
             finally:
                 with suppress(*EXPECTED):
-                    writing.remove_temporary(self.path)
+                    staging.remove_temporary(self.path)
             self.busy = True
         raise HostundoError("another program keeps replacing it", fix="stop that, and try again")
 
@@ -82,8 +82,8 @@ class Update:
             stays = written or self.busy or self.references.must_stay(self.path, {}, target)
         return self._in_place() if stays else self._swap(shared, target)
 
-    def _stage(self, shared: SharedFile, target: State) -> writing.Write:
-        write = writing.Write(self.path, shared.state, dict(target), self.step)
+    def _stage(self, shared: SharedFile, target: State) -> staging.Write:
+        write = staging.Write(self.path, shared.state, dict(target), self.step)
         writing.stage_file(write, self.contents)
         disk.sync([self.temporary])
         return write
