@@ -11,7 +11,6 @@ FULL = {"pods": 110, "mounts": 500, "rules": 10_000, "files": 200_000}
 
 # Each pod is a scope of three processes in its own slice, with a namespace and a veth pair.
 NODE = r"""
-set -e
 systemctl start containerd kubelet
 ip link add cni0 up type bridge
 for pod in $(seq {pods}); do

@@ -19,7 +19,7 @@ from tests.support.fleet import DROP_CONNECTIONS, GATED, content, exists, wait_a
 
 MEMORY_LIMIT = 300  # MB
 SPEC = GATED % "a" + "sysctl: {net.ipv4.ip_forward: 1}\n"
-STATE = "cat /etc/gate.conf /proc/sys/net/ipv4/ip_forward; systemctl is-active gate.service"
+STATE = "set +e; cat /etc/gate.conf /proc/sys/net/ipv4/ip_forward; systemctl is-active gate.service"
 APPLIED, PRISTINE = "a1\nactive\n", "0\ninactive\n"
 
 

@@ -76,7 +76,7 @@ def main() -> None:
     with Sandbox() as sandbox:
         for title, (script, also_deep) in HOSTS.items():
             host = sandbox.container(lived_in=True)
-            host.run(f"set -e -o pipefail\n{script}", timeout=600)
+            host.run(f"set -o pipefail\n{script}", timeout=600)
             measure(host, title, deep=False)
             if also_deep:
                 measure(host, title, deep=True)

@@ -27,7 +27,6 @@ WantedBy=multi-user.target
 """
 # With no control plane to join, these phases check the host and start the kubelet as a join does.
 KUBEADM = """
-set -e
 cat > /tmp/kubeadm.yaml <<END
 apiVersion: kubeadm.k8s.io/v1beta4
 kind: InitConfiguration

@@ -28,7 +28,7 @@ TIMEOUT = 600  # Emulation on a busy machine is many times slower than on an idl
 
 # There is no registry, so the one image also stands for the one that containerd gives sandboxes.
 IMPORT_IMAGE = f"""
-set -euo pipefail
+set -uo pipefail
 sandbox_image=$(containerd config dump | sed -n 's/^ *sandbox_image = "\\(.*\\)"/\\1/p')
 ctr --namespace k8s.io images import {IMAGE_ARCHIVE}
 [ "$sandbox_image" = {IMAGE} ] ||

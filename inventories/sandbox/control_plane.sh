@@ -1,6 +1,6 @@
 # Runs on a container host, with ADDRESS and POD_NETWORK set, and starts a control plane there.
 # A container cannot run pods, so kubeadm's static pods become systemd services.
-set -euo pipefail
+set -uo pipefail
 export HOME=/root
 cat > /root/kubeadm.yaml <<END
 apiVersion: kubeadm.k8s.io/v1beta4

@@ -42,12 +42,12 @@ class Host(ABC):
         check: bool = True,
         timeout: float = 120,
     ) -> subprocess.CompletedProcess[str]:
-        """Run a bash script as root, whatever state the host's network is in."""
+        """Run a bash script as root under `set -e`, whatever state the host's network is in."""
         if not self.running:
             raise HostundoError(f"{self.name} is not running")
         feed = programs.decode(stdin) if isinstance(stdin, bytes) else stdin or ""
         try:
-            status, output, errors = self._execute(script, feed, timeout)
+            status, output, errors = self._execute(f"set -e; {script}", feed, timeout)
         except HostundoError as error:
             message = f"on {self.name}, {error}:\n{script}"
             raise HostundoError(message, code=error.code) from None

@@ -40,7 +40,6 @@ class VirtualMachine(Host):
         ]
         self._run_while_booting("true")  # so that the time below is fresh
         steps = [
-            "set -e",
             *writes,
             f"echo {self.name} > /proc/sys/kernel/hostname",
             f"date --set=@{time.time()}",
@@ -53,7 +52,7 @@ class VirtualMachine(Host):
         self._start_qemu()
 
     def wait_for_boot(self) -> None:
-        self._run_while_booting("systemctl is-system-running --wait; true")
+        self._run_while_booting("systemctl is-system-running --wait || true")
 
     def reboot(self) -> None:
         """Shut down in good order, and boot again."""

@@ -6,8 +6,10 @@ CASES = [
         "lived-in",
         spec="firewall: {flush: true}",
         holds="""
-            [ -z "$(nft list tables)" ]
-            [ -z "$(iptables-legacy-save | grep '^-A')$(ip6tables-legacy-save | grep '^-A')" ]
+            tables=$(nft list tables); [ -z "$tables" ]
+            for tool in iptables ip6tables; do
+                rules=$($tool-legacy-save); [[ $rules != *"-A "* ]]
+            done
             systemctl is-enabled hostundo-boot
         """,
         # Rules that come after the flush are no drift: they are the node's.

@@ -18,7 +18,7 @@ CASES = [
             ip link show vx0 | grep -q 'master br0'
             ip link show br0 up | grep -q 'mtu 1400'
             ip -d link show mv0 | grep -q 'macvlan mode bridge'
-            [ -z "$(ip link show mv0 up)" ]
+            up=$(ip link show mv0 up); [ -z "$up" ]
         """,
         drift="ip link del br0",
     ),

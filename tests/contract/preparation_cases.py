@@ -27,7 +27,7 @@ CASES = [
         "swap",
         "fstab-in-a-container",
         spec="swap: false",
-        holds='[ -z "$(findmnt --fstab --types swap)" ]',
+        holds="grep -q /swapfile /etc/fstab; ! findmnt --fstab --types swap",
         drift="sed -i 's/^#hostundo://' /etc/fstab",
     ),
     Case(

@@ -11,7 +11,7 @@ def keep_when_recorded(case, host):
     assert case.kind in {record.get("kind") for record in engine.ask("log", None)["records"]}
     engine.ask("record", "unchanged", name="work", command=["sh", "-ec", case.spec])
 
-    host.run(f"set -e\n{case.drift}")
+    host.run(case.drift)
     assert not holds(case, host)
     host.run("hostundo check && hostundo reset --yes")
     engine.ask("reset", "unchanged")

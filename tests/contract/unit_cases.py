@@ -41,7 +41,7 @@ CASES = [
                 before_node: true
         """,
         holds="""
-            systemctl is-active ours other; systemctl is-enabled ours
+            systemctl is-active ours; systemctl is-active other; systemctl is-enabled ours
             systemctl show -P Before ours | grep -q kubelet.service
         """,
         drift="systemctl disable --now ours",

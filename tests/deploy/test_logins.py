@@ -41,9 +41,9 @@ def test_host_keys_are_checked_as_the_ssh_config_says(cli, bare, ssh_folder, tmp
     home, known = {"HOME": str(tmp_path)}, ssh_folder / "known_hosts"
     assert code("StrictHostKeyChecking yes") == "host-key-unknown"
     (tmp_path / "system").write_text("StrictHostKeyChecking ask\n")
-    mount = f'mount --bind {tmp_path}/system /etc/ssh/ssh_config && exec "$@"'
+    mount = f'mount --bind {tmp_path}/system /etc/ssh/ssh_config; exec "$@"'
     command = cli.command(bare.address, "status", "--json", "--user=root")
-    done = cli.sandbox.run(["unshare", "--mount", "sh", "-c", mount, "sh", *command], env=home)
+    done = cli.sandbox.run(["unshare", "--mount", "sh", "-ec", mount, "sh", *command], env=home)
     assert "host-key-unknown" in done.stdout
     assert not known.exists()
     assert code("ProxyCommand false") == "unreachable"

@@ -19,7 +19,6 @@ firewall: {flush: true}
 """
 # Each has a program and a conffile; some have a unit, a user with a home, or an alternative.
 PACKAGES = r"""
-set -e
 mkdir /root/debs; cd /root/debs
 put() { mkdir -p "${1%/*}"; cat > "$1"; chmod "${2:-644}" "$1"; }
 for n in $(seq COUNT); do
@@ -42,7 +41,6 @@ done
 dpkg -i *.deb > /dev/null
 """
 BY_HAND = """
-set -e
 echo mine > /etc/node.d/role.conf
 echo '192.0.2.9 printer' >> /etc/hosts
 useradd --create-home --home-dir /var/lib/alice alice

@@ -8,14 +8,15 @@ from pathlib import Path
 import pytest
 
 EXAMPLE = Path(__file__).parents[2] / "examples" / "installer-ci"
-# Stands in for the engine, so that even a broken guard could not touch this machine.
+# Stands in for the engine and for every program, so that a broken guard cannot touch this machine.
 NO_ENGINE = """
-from hostundo.facts.testinfra_engine import TestinfraEngine
+import subprocess
+from hostundo.facts.transport.testinfra_engine import TestinfraEngine
 
 def call(*arguments):
     raise AssertionError("reached the engine")
 
-TestinfraEngine.call = TestinfraEngine.run = call
+TestinfraEngine.call = TestinfraEngine.run = subprocess.Popen.__init__ = call
 """
 CHANGING = """
 import pytest

@@ -69,6 +69,16 @@ def test_scripts_run_without_the_network_and_failures_say_why(bare):
         bare.run("sleep 60", timeout=0.3)
 
 
+def test_a_line_that_fails_ends_the_script(bare):
+    script = "echo first\n(exit 4)\necho last"
+    with pytest.raises(HostundoError, match="status 4"):
+        bare.run(script)
+    done = bare.run(script, check=False)
+    assert (done.returncode, done.stdout) == (4, "first\n")
+    assert bare.run(f"set +e\n{script}").stdout == "first\nlast\n"
+    assert bare.run("yes | head -n 1").stdout == "y\n"  # pipefail would fail on its SIGPIPE
+
+
 def test_a_container_cannot_change_the_kernel_that_it_shares(sandbox, bare):
     # Each probe would be harmless if it were allowed. The swap file does not exist.
     probe = """

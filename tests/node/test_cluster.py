@@ -32,14 +32,14 @@ EXPECTED = "|".join(
 )
 # Beyond what `observe` lists: processes, cgroups and logs.
 REMAINS = """
-pgrep --list-full '^(kube|containerd-shim|httpd)'
-find /sys/fs/cgroup -name '*kubepods*'
-ls -d /var/log/pods /var/log/containers /usr/libexec/kubernetes 2> /dev/null
-true
+pgrep --list-full '^(kube|containerd-shim|httpd)' || [ $? = 1 ]
+find /sys/fs/cgroup -ignore_readdir_race -name '*kubepods*'
+for path in /var/log/{pods,containers} /usr/libexec/kubernetes; do
+    [ ! -e $path ] || echo $path
+done
 """
 # A line of each of the node's two private keys, and the end of a pod's token.
 KEYS = """
-set -e
 cd /var/lib/kubelet
 for file in pki/kubelet-client-current.pem pki/kubelet.key; do
     grep -A 1 'BEGIN .*PRIVATE KEY' $file | tail -n 1
@@ -50,7 +50,8 @@ cat pods/*/volumes/*projected/*/token <(echo) | tail -c 41
 SEARCH = """
 words=$(cat)
 find / /run /dev/shm -xdev -type f -size +0 %s -print0 |
-    LC_ALL=C xargs -0 grep --files-with-matches --no-messages --fixed-strings -e "$words"
+    LC_ALL=C xargs -0 grep --files-with-matches --no-messages --fixed-strings -e "$words" ||
+    [ $? = 123 ]  # some grep found nothing
 if journalctl --merge --all | grep --fixed-strings -e "$words" > /dev/null; then echo journal; fi
 """
 

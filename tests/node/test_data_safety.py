@@ -71,7 +71,6 @@ def test_volumes_of_every_shape_are_unmounted_with_their_data_intact(host):
     original = observe(host, paths=["/srv"])
     Direct(host).apply(SPEC)
     host.run(rf"""
-        set -e
         mkdir /var/lib/kubelet; mount --bind /var/lib/kubelet /var/lib/kubelet
         {START}
         cd /var/lib/kubelet

@@ -12,7 +12,7 @@ from tests.support.node import SPEC, hostundo
 from tests.support.stock import assert_same, observe
 
 LOADER = Path(__file__).parents[1] / "support/load_bpf.py"
-LOAD = 'set -e; load() { python3 /tmp/load_bpf.py "$@"; }; cd /sys/fs/bpf; B=$PWD\n'
+LOAD = 'load() { python3 /tmp/load_bpf.py "$@"; }; cd /sys/fs/bpf; B=$PWD\n'
 
 OWN_FILTER = """
 load tc own $B/own; tc qdisc add dev lo clsact; tc filter add dev lo ingress bpf da pinned $B/own
@@ -78,11 +78,9 @@ def test_tcx_programs_go_whether_linked_or_attached(host, cli):
 
 
 OWN_SERVICES = """
-set -e
 ipvsadm -A -t 192.0.2.1:80; ipvsadm -a -t 192.0.2.1:80 -r 198.18.0.1:6443 -m
 """
 PROXY = """
-set -e
 ip link add kube-ipvs0 type dummy; ip link add cni0 up type bridge
 ip address add 10.96.0.1/32 dev kube-ipvs0; ip address add fd00:96::1/128 dev kube-ipvs0
 ip address add 10.244.0.1/24 dev cni0
@@ -139,7 +137,7 @@ done
 def test_k3s_leaves_no_accept_rule_file_or_blackhole_route(host):
     original = observe(host)
     Direct(host).apply("extends: [k3s]")
-    host.run(f"set -e\n{K3S}ip route add blackhole 10.42.0.0/16")
+    host.run(f"{K3S}ip route add blackhole 10.42.0.0/16")
     hostundo(host, "reset --yes")
     host.run("ip route delete blackhole 10.42.0.0/16")
     assert_same(original, observe(host))

@@ -68,7 +68,7 @@ def test_data_behind_a_claimed_link_is_named_and_rescued(host, logged):
 
 def test_a_rescue_from_another_disk_is_whole_and_what_will_not_fit_stays(host):
     host.run("""
-        set -e; mkdir /var/lib/containerd /var/lib/hostundo-rescued
+        mkdir /var/lib/containerd /var/lib/hostundo-rescued
         mount -t tmpfs -o size=64M disk /var/lib/containerd
         mount -t tmpfs -o size=4M small /var/lib/hostundo-rescued
     """)
@@ -82,8 +82,8 @@ def test_a_rescue_from_another_disk_is_whole_and_what_will_not_fit_stays(host):
     report = hostundo(host, "reset --yes")
     assert "big stays, since there is no room" in str(report["notes"])
     assert host.run("cd /var/lib/containerd; find -type f").stdout == "./big/image\n"
-    kept = f"cd {RESCUED}/*/var/lib/containerd/small && stat -c %U n* && readlink link"
-    assert host.run(f"{kept} && getfattr --only-values -n trusted.mark n*").stdout == (
+    kept = f"cd {RESCUED}/*/var/lib/containerd/small; stat -c %U n*; readlink link"
+    assert host.run(f"{kept}; getfattr --only-values -n trusted.mark n*").stdout == (
         "nobody\n/srv/data\n1"
     )
 
@@ -97,7 +97,7 @@ def test_a_path_with_no_list_is_all_the_nodes_and_a_list_of_ones_own_holds(host)
             /var/lib/agent: {state: ["cache/*.idx"], credentials: [id]}
     """)
     host.run("""
-        set -e; mkdir -p /etc/csi /etc/cni/net.d /var/lib/kubelet/csi /var/lib/agent/cache
+        mkdir -p /etc/csi /etc/cni/net.d /var/lib/kubelet/csi /var/lib/agent/cache
         touch /etc/{csi,cni,cni/net.d}/file /var/lib/kubelet/csi/file
         touch /var/lib/agent/{id,cache/{a.idx,a.idx.old}}
     """)
@@ -136,7 +136,7 @@ def test_what_others_use_blocks_the_wipe_and_names_them(host):
     assert "/srv/pg" in blocked(host, "cleanup wipe --yes --no-rescue")
 
     host.run(f"""
-        set -e; systemctl stop pg; umount /srv/pg
+        systemctl stop pg; umount /srv/pg
         run() {{ systemd-run --quiet -p Type=exec --unit="$@"; }}
         run reader -p StandardInput=file:{LAYERS}/1/file sleep 902
         run private -p BindPaths=/var/lib/kubelet/pg:/mnt sleep 903
@@ -196,7 +196,7 @@ def test_credentials_are_overwritten_and_never_rescued_even_over_an_earlier_file
     host.run(START + JOINED + renew)
     Direct(host).apply(spec)
     host.run(f"""
-        set -e; {renew}; echo PASSWORD=the-nodes-key >> {database}
+        {renew}; echo PASSWORD=the-nodes-key >> {database}
         cp /etc/kubernetes/kubelet.conf /etc/kubernetes/kubelet.conf.bak
         trace='strace -f -y -o /tmp/calls -e trace=write,fsync,unlinkat'
         $trace hostundo reset --yes > /tmp/report
@@ -288,7 +288,7 @@ FAILS = 'commands: {mess: {check: "false", do: "%s; false", undo: "true"}}'
 
 def test_a_rollback_restores_saved_files_and_spares_what_was_not_saved(host):
     host.run(f"""
-        set -e; mkdir -p {LAYERS} /var/lib/kubelet /etc/cni/net.d; truncate -s 1G {LAYERS}/old
+        mkdir -p {LAYERS} /var/lib/kubelet /etc/cni/net.d; truncate -s 1G {LAYERS}/old
         echo first | tee /etc/cni/net.d/87.conf /var/lib/kubelet/config.yaml
     """)
     original, spec = observe(host), SPEC.replace("grace: 3", "existing: wipe")
@@ -311,7 +311,7 @@ def test_a_file_that_is_open_under_another_name_is_in_use(host):
     host.run("mkdir /data /var/lib/containerd && mount --bind /data /var/lib/containerd")
     Direct(host).apply(SPEC)
     host.run("""
-        set -e; mkdir /data/pg; echo rows > /data/pg/base
+        mkdir /data/pg; echo rows > /data/pg/base
         systemd-run --quiet -p Type=exec -p StandardInput=file:/data/pg/base sleep 906
     """)
     assert "/var/lib/containerd/pg/base is held open" in blocked(host)
@@ -334,7 +334,7 @@ def test_what_a_pod_mounts_under_run_and_takes_down_itself_blocks_nothing(host):
 def test_credentials_that_a_wipe_could_not_reach_are_named_by_every_later_run(host, way):
     Direct(host).apply(SPEC)
     host.run(f"""
-        set -e; mkdir /srv/moved /root/.kube; {way} /srv/moved /var/lib/kubelet; {JOINED}
+        mkdir /srv/moved /root/.kube; {way} /srv/moved /var/lib/kubelet; {JOINED}
         cp /etc/kubernetes/kubelet.conf /root/.kube/config
         mkdir -p /etc/rancher/node; echo password > /etc/rancher/node/password
     """)

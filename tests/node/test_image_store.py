@@ -6,7 +6,6 @@ from tests.support.direct import Direct
 from tests.support.node import SPEC, hostundo
 
 IMAGE = r"""
-set -e
 mkdir -p /var/tmp/image; cd /var/tmp/image; echo "$NAMESPACE" > file; tar -cf layer.tar file
 echo "{\"os\": \"linux\", \"architecture\": \"$(dpkg --print-architecture)\", \"rootfs\":
     {\"type\": \"layers\", \"diff_ids\": [\"sha256:$(sha256sum < layer.tar | cut -c -64)\"]}}" > c

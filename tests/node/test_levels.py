@@ -38,7 +38,7 @@ def test_each_level_goes_as_deep_as_it_says_and_reset_leaves_nothing(host):
     for _ in range(2):
         hostundo(host, "cleanup wipe --yes")
         assert not succeeds(host, "ip link show cni0 || ls /var/lib/kubelet")
-        assert not succeeds(host, "(iptables-nft-save; ip6tables-legacy-save) | grep KUBE")
+        assert "KUBE" not in host.run("iptables-nft-save; ip6tables-legacy-save").stdout
         assert host.run("ls /etc/cni/net.d").stdout == "05-ours.conflist\n"
     host.run("hostundo check && systemctl is-enabled kubelet")
     host.run("cd /var/lib; rm hostundo-rescued/*/etc/cni/net.d/10-node.* && rm -r hostundo-rescued")

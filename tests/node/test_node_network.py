@@ -17,7 +17,6 @@ network:
 """
 
 ADMIN = """
-set -e
 ip link add cni-admin type bridge
 ip netns add cni-admin
 ipset create KUBE-ADMIN hash:ip
@@ -87,7 +86,7 @@ def test_only_the_nodes_go_in_both_families_and_unknown_ones_are_reported(lived_
         assert "-j CNI-podman\n" in nat and "-A OUTPUT -j CNI-HOSTPORT-DNAT" in nat
         assert "CNI-pod\n" not in nat and "KUBE-" not in nat
     host.run(f"""
-        set -e; ip route delete throw default table 51822; ip rule delete priority 80
+        ip route delete throw default table 51822; ip rule delete priority 80
         systemctl stop libpod-{PODMAN}
     """)
 

@@ -8,11 +8,12 @@ from tests.support.stock import assert_same, observe
 
 # Beyond what `observe` lists: processes, cgroups and logs.
 REMAINS = """
-pgrep --list-full '^(kubelet|containerd|httpd|sleep)'
-find /sys/fs/cgroup -name '*kubepods*' -o -name 'containerd*'
-ls -d /var/log/pods /var/log/containers /usr/libexec/kubernetes 2> /dev/null
+pgrep --list-full '^(kubelet|containerd|httpd|sleep)' || [ $? = 1 ]
+find /sys/fs/cgroup -ignore_readdir_race -name '*kubepods*' -o -name 'containerd*'
+for path in /var/log/{pods,containers} /usr/libexec/kubernetes; do
+    [ ! -e $path ] || echo $path
+done
 find /sys/fs/bpf -path '*cilium*' -o -name tc
-true
 """
 PINS = """
 mkdir -p /sys/fs/bpf/{cilium/devices,tc/globals}

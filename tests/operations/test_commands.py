@@ -16,7 +16,7 @@ def spec(*names, files=None, **changed):
 
 
 def trail(host):
-    return host.run("cat /tmp/trail; : > /tmp/trail").stdout.split()
+    return host.run("touch /tmp/trail; cat /tmp/trail; : > /tmp/trail").stdout.split()
 
 
 def test_only_what_was_done_is_undone_and_in_reverse(bare):

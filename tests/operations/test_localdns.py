@@ -144,7 +144,7 @@ def test_upstreams_behind_the_stub_then_reset_with_the_cache_dead(bare, tmp_path
 def test_real_coredns_answers_on_both_listeners_across_a_reboot(bare, cli):
     program = conda_program("coredns")
     bare.write("/srv/coredns", program.read_bytes(), 0o755)
-    bare.run(f"set -e\necho nameserver 192.0.2.53 > /etc/resolv.conf\n{UPSTREAMS}")
+    bare.run(f"echo nameserver 192.0.2.53 > /etc/resolv.conf\n{UPSTREAMS}")
     before = observe(bare)
     spec = SPEC.replace("10.96.0.10", "192.0.2.54") + f"  coredns: {{source: {program}}}\n"
 

@@ -79,9 +79,8 @@ def rpm_host(sandbox):
     """Debian with its dpkg database emptied, so that only rpm and dnf are left to use."""
     host = sandbox.container(extra_packages=("dnf", "rpm", "createrepo-c"))
     host.run(r"""
-        set -e
         : > /var/lib/dpkg/status
-        mkdir -p /etc/dnf/vars /srv/repository && echo 1 > /etc/dnf/vars/releasever
+        mkdir -p /etc/dnf/vars /srv/repository; echo 1 > /etc/dnf/vars/releasever
         package() {
             printf "Name: $1\nVersion: 1\nRelease: 1\nSummary: t\nLicense: MIT\nBuildArch: noarch
             \n$2\n%%description\nt\n%%files\n$3" > /tmp/$1.spec

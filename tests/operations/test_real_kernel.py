@@ -22,15 +22,15 @@ commands:
   stamp: {check: test -e /opt/stamp, do: touch /opt/stamp, undo: rm /opt/stamp}
 """
 HOLDS = """
-set -ex
-[ -z "$(swapon --show)" ]
+set -x
+swaps=$(swapon --show); [ -z "$swaps" ]
 grep '^overlay ' /proc/modules
 cd /proc/sys
 [ "$(cat net/bridge/bridge-nf-call-iptables net/ipv4/ip_forward vm/dirty_bytes vm/swappiness |
     xargs)" = "0 1 50000000 1" ]
 ip -brief address show local0 | grep 169.254.10.10/32 | grep fd00::a/128
 ip route get 203.0.113.1 from 169.254.10.10 | grep 'via 198.18.0.1 .*table 7'
-[ -z "$(systemctl --failed --no-legend)" ]
+failed=$(systemctl --failed --no-legend); [ -z "$failed" ]
 hostundo check
 """
 ZRAM_FILES = (
@@ -41,7 +41,6 @@ ZRAM_FILES = (
 )
 # The root disk has no partitions, so systemd's own GPT generator is pointed at the spare one.
 GPT_SWAP = r"""
-set -e
 printf 'label: gpt\n,8M,L\n,16M,S\n' | sfdisk --quiet /dev/vdb
 udevadm settle
 mkswap --quiet /dev/vdb2
@@ -56,7 +55,7 @@ chmod +x /etc/systemd/system-generators/*
 # systemd ignores GPT swap while fstab has any, so commenting that out alone would turn it on.
 OTHER_SWAP = r"""
 for file in /in-fstab /by-unit /by-script; do
-    head -c 4M /dev/zero > $file && chmod 600 $file && mkswap --quiet $file
+    head -c 4M /dev/zero > $file; chmod 600 $file; mkswap --quiet $file
 done
 echo '/in-fstab none swap pri=5 0 0' >> /etc/fstab
 printf '[Swap]\nWhat=/by-unit\nPriority=6\n' > '/etc/systemd/system/by\x2dunit.swap'
@@ -156,7 +155,7 @@ def test_refusals_and_what_undo_must_spare(own_vm):
     assert swaps(host) == []
     host.run(
         """
-        ip netns add theirs && ip -n theirs link add name one type dummy
+        ip netns add theirs; ip -n theirs link add name one type dummy
         ip link add name two type bridge
     """
     )
@@ -174,8 +173,7 @@ def test_refusals_and_what_undo_must_spare(own_vm):
 @pytest.mark.vm
 def test_swap_stays_on_when_memory_could_not_take_it_back(own_vm):
     own_vm.run("""
-        set -e
-        mkswap --quiet /dev/vdb && swapon /dev/vdb
+        mkswap --quiet /dev/vdb; swapon /dev/vdb
         mount -t tmpfs tmpfs /mnt
         systemd-run --wait --quiet -p MemoryMax=16M dd if=/dev/zero of=/mnt/out bs=1M count=100
         free=$(awk '/MemAvailable/ { print $2 }' /proc/meminfo)

@@ -18,7 +18,7 @@ SHARED_EDITS = """
       /etc/refs/edited: {lines: [ours]}
       /etc/refs/point: {json: {k: 1}}"""
 SHARED_HOLDS = """
-    set -e; cd /etc/refs; [ "$(cat shrunk.too view mounted | xargs)" = "ours ours {k: 1}" ]
+    cd /etc/refs; [ "$(cat shrunk.too view mounted | xargs)" = "ours ours {k: 1}" ]
     [ "$(cat grown.too)" = "$(yes ours | head -3000 | tr -d '\\n')" ]; [ ! -e gone ]
     (seq 2000; echo ours) | cmp - edited.too; seq 2000 | cmp - gone.too
     [ "$(stat -c %a shrunk.too)" = 600 ]
@@ -51,14 +51,15 @@ SPEC = """
     firewall: {flush: true}
 """
 HOLDS = """
-    set -e; [ "$(cat /etc/old/linked.too)" = ours ]
+    [ "$(cat /etc/old/linked.too)" = ours ]
     [ "$(sysctl -n net.ipv4.ip_forward)" = 1 ]; [ ! -e /etc/old/tree ]
     [ "$(cat /etc/node.d/new /etc/old/file | xargs)" = "ours ours" ]
     grep -q '"iptables":false' /run/docker/loaded.json; [ "$(grep -c ours /etc/fstab)" = 1 ]
     [ "$(systemctl show -P LoadState -P ActiveState containerd | xargs)" = "masked inactive" ]
     systemctl is-active ours; systemctl is-enabled ours
-    [ -z "$(nft list tables; iptables-legacy-save | grep -e -A)" ]
-    [ -z "$(find /etc -name '.hostundo*')" ]
+    tables=$(nft list tables); [ -z "$tables" ]
+    rules=$(iptables-legacy-save); [[ $rules != *"-A "* ]]
+    drafts=$(find /etc -name '.hostundo*'); [ -z "$drafts" ]
 """
 # By whichever way is there: a kill may come before the host has the command, or after it has gone.
 RESET = "if [ -e /usr/local/sbin/hostundo ]; then hostundo reset --yes; fi"

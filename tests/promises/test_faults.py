@@ -7,7 +7,7 @@ import pytest
 from hostundo.facts.transport.payload import Payload
 from tests.promises.job import HOLDS, RESET, SETUP, SPEC, assert_back
 from tests.support.direct import Direct
-from tests.support.faults import WRITES, Traced, sample
+from tests.support.faults import WRITES, Traced, fill, sample
 from tests.support.stock import observe
 
 FILES = """
@@ -48,7 +48,7 @@ def test_a_write_fails(lived_in, action):
 def small_disk(host):
     """Put /etc and /var/lib on one filesystem of 64 MB."""
     host.run("""
-        set -e; mkdir /small; mount -t tmpfs -o size=64m none /small
+        mkdir /small; mount -t tmpfs -o size=64m none /small
         head -c 6000000 /dev/urandom > /etc/big; cp -a /etc /var/lib /small
         mount --bind /small/etc /etc; mount --bind /small/lib /var/lib
     """)
@@ -58,7 +58,8 @@ def test_reset_works_on_a_disk_that_is_completely_full(lived_in):
     small_disk(lived_in)
     original = observe(lived_in)
     Direct(lived_in).apply(FILES)
-    lived_in.run("! cat /dev/zero > /small/filler; ! echo x > /etc/one-more; rm -f /etc/one-more")
+    fill(lived_in, "/small/filler")
+    lived_in.run("! echo x > /etc/one-more || exit 1; rm -f /etc/one-more")
     lived_in.run("hostundo reset --yes")
     assert_back(lived_in, original, "a reset on a full disk")
 
@@ -67,7 +68,8 @@ def test_an_apply_that_finds_too_little_space_changes_nothing(lived_in):
     small_disk(lived_in)
     original = observe(lived_in)
     for free in ("0", "200K", "3M", "8M"):
-        lived_in.run(f"cat /dev/zero > /small/filler; truncate -s -{free} /small/filler")
+        fill(lived_in, "/small/filler")
+        lived_in.run(f"truncate -s -{free} /small/filler")
         assert Direct(lived_in).apply(FILES, None)["outcome"] in (
             "blocked",
             "rolled-back",

@@ -15,9 +15,9 @@ AS_BEFORE_WITNESSES = f"sed -i '/^# witness/d' {LAUNCHER}; rm -f {HOME}/contents
 def apply_twice(host, after_each="true"):
     host.run("echo first original > /etc/a; echo only original > /etc/b")
     Direct(host).apply(FIRST)
-    host.run(f"set -e; {after_each}; cp -a {HOME} /root/copy")
+    host.run(f"{after_each}; cp -a {HOME} /root/copy")
     Direct(host).apply(SECOND)
-    host.run(f"set -e; {after_each}; cp -a {HOME} /root/latest")
+    host.run(f"{after_each}; cp -a {HOME} /root/latest")
 
 
 def assert_distrusted(host, why):
@@ -70,7 +70,8 @@ def test_over_ssh_with_the_guard(bare, cli):
 
 def test_the_latest_copy_mends_it(bare):
     apply_twice(bare)
-    bare.run(f"{COPY_OVER}; hostundo reset --yes; [ $? = 3 ] && cp -a /root/latest/. {HOME}")
+    assert bare.run(f"{COPY_OVER}; hostundo reset --yes", check=False).returncode == 3
+    bare.run(f"cp -a /root/latest/. {HOME}")
     Direct(bare).ask("reset")
     assert bare.run("cat /etc/a /etc/b").stdout == "first original\nonly original\n"
 
@@ -117,7 +118,7 @@ def test_the_originals_of_another_host_are_never_written(sandbox, bare, prepared
 )
 def test_no_false_alarm(bare, harmless):
     apply_twice(bare)
-    bare.run(f"set -e; {harmless}")
+    bare.run(harmless)
     Direct(bare).apply(SECOND.replace("ours", "newer"))
     bare.run(f"grep -q '^# witness' {LAUNCHER} && hostundo reset --yes")
     bare.run(f"[ ! -e {HOME} ] && [ ! -e {HOME}-rescued ] && [ ! -e {LAUNCHER} ]")

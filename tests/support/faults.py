@@ -93,3 +93,8 @@ class Traced:
 def sample(items, size, seed):
     """All of them in a full sweep, and otherwise a few that are the same each time."""
     return list(items) if FULL else random.Random(seed).sample(list(items), size)
+
+
+def fill(host, file):
+    """Leave no space on that file's filesystem."""
+    assert "No space left" in host.run(f"cat /dev/zero > {file}", check=False).stderr

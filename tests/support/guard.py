@@ -10,11 +10,12 @@ from tests.support.direct import Direct
 
 TOKEN = "0123abcd"
 TRACES = f"""
-    ls -d /var/lib/hostundo/guard* /etc/systemd/system-generators 2>/dev/null
-    find /etc /run -name '*hostundo-guard*'
+    for path in /var/lib/hostundo/guard* /etc/systemd/system-generators; do
+        [ ! -e $path ] || echo $path
+    done
+    find /etc /run -ignore_readdir_race -name '*hostundo-guard*'
     systemctl list-units --all --plain --no-legend '{guard.UNIT}'
-    pgrep -af '^sleep {guard.WINDOW}$'
-    true
+    pgrep -af '^sleep {guard.WINDOW}$' || [ $? = 1 ]
 """
 
 

@@ -35,7 +35,6 @@ POD = "/var/lib/kubelet/pods/a"
 LAYERS = "/var/lib/containerd/io.containerd.snapshotter.v1.overlayfs/snapshots"
 
 START = rf"""
-set -e
 systemctl enable --now --quiet containerd kubelet
 mkdir -p {POD}/{{memory,bound}} {LAYERS}/1 /run/containerd/a/rootfs /etc/cni/net.d
 echo layer > {LAYERS}/1/file
@@ -83,4 +82,4 @@ def leftovers(report):
 
 
 def succeeds(host, script):
-    return host.run(f"set -e\n{script}", check=False).returncode == 0
+    return host.run(script, check=False).returncode == 0

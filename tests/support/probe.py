@@ -10,7 +10,7 @@ from hostundo.undo.snapshot.compare import compare
 from hostundo.undo.snapshot.format import loads
 
 FOLDER = "/usr/src/probe"
-PYTHON = f"cd {FOLDER} && python3 -B -S -"
+PYTHON = f"cd {FOLDER}; python3 -B -S -"
 
 
 class Probe:
@@ -41,7 +41,7 @@ class Probe:
     def after(self, script: str, **options):
         """The differences that a script makes."""
         before = self.take(**options)
-        self.host.run(f"set -e\n{script}")
+        self.host.run(script)
         return compare(before, self.take(**options))
 
 

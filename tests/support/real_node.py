@@ -38,7 +38,6 @@ DATA = "/srv/data"
 
 # The host's own data, and an image of busybox alone, which serves as the pods' sandbox too.
 BEFORE = rf"""
-set -e
 mkdir -p {DATA}/site; echo precious > {DATA}/site/index.html
 systemd-run --quiet --wait true  # systemd makes its folder for transient units on first use
 rm -rf /var/tmp/image; mkdir -p /var/tmp/image/root/bin; cd /var/tmp/image
@@ -56,7 +55,6 @@ tar -cf ../busybox.tar manifest.json config.json layer.tar
 
 # The subPath makes the kubelet bind the host's folder under its own, on the same filesystem.
 START = rf"""
-set -e
 mkdir -p /etc/kubernetes/manifests
 cat > /etc/cni/net.d/10-pods.conflist <<'END'
 {{"cniVersion": "1.0.0", "name": "pods", "plugins": [
@@ -103,7 +101,8 @@ systemctl enable --now --quiet kubelet
 SERVES = "curl --silent --max-time 5 http://127.0.0.1:8080/ | grep -qx precious"
 KILL_CONTAINERD = """
 pid=$(systemctl show -P MainPID containerd)
-kill -STOP $pid; systemctl stop --no-block containerd; kill -KILL $pid
+kill -STOP $pid; systemctl stop --no-block containerd
+kill -KILL $pid || true  # systemd wakes it, so it may have ended
 while systemctl is-active --quiet containerd; do sleep 0.2; done
 """
 _READY = f"""

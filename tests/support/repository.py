@@ -4,8 +4,7 @@ SOURCE = "deb [trusted=yes] file:/srv/repository ./"
 
 # greeter needs greeter-data, recommends extra, and starts a service as Debian's packages do.
 BUILD = r"""
-set -e
-mkdir -p /srv/repository && cd /srv/repository
+mkdir -p /srv/repository; cd /srv/repository
 put() { mkdir -p "$(dirname "$1")"; cat > "$1"; chmod "${2:-644}" "$1"; }
 package() {
     printf 'Package: %s\nVersion: 1\nArchitecture: all\nMaintainer: none\n%bDescription: test\n' \

@@ -4,10 +4,11 @@ import re
 
 FLUSH = "firewall: {flush: true}\n"
 _LIST = """
-    nft {nft} list ruleset 2> /dev/null
+    set -o pipefail
+    nft {nft} list ruleset
     for tool in ip{{,6}}tables-{{nft,legacy}} {{eb,arp}}tables-nft; do
-        echo "=== $tool"; $tool-save {save} 2> /dev/null | grep -v '^#'
-    done; true
+        echo "=== $tool"; $tool-save {save} | sed '/^#/d'
+    done
 """
 
 

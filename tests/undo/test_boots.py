@@ -30,7 +30,8 @@ def test_all_holds_after_a_reboot_and_nothing_after_a_reset(lived_in):
     for _ in range(2):
         lived_in.reboot()
         assert tables(lived_in) == {"inet guard", "inet cni"}
-    lived_in.run("hostundo check; ! systemctl is-failed hostundo-boot")
+    lived_in.run("hostundo check")
+    lived_in.run("systemctl is-enabled hostundo-boot; ! systemctl is-failed hostundo-boot")
     engine.apply(NODE, "unchanged")
 
     log = lived_in.read("/var/lib/hostundo/log.jsonl")

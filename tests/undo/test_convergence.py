@@ -29,7 +29,6 @@ def test_what_leaves_the_spec_is_undone_and_rollback_brings_it_back(lived_in):
 
     engine.apply(SECOND)
     host.run("""
-        set -e
         [ "$(ls /etc/node.d)" = b ]; [ "$(stat -c %a /etc/hostname)" = 644 ]
         [ "$(sysctl -n net.ipv4.ip_forward net.ipv4.conf.eth0.forwarding | xargs)" = "0 1" ]
         grep -q '"iptables":true' /etc/docker/daemon.json; systemctl is-active containerd

@@ -13,7 +13,7 @@ from hostundo.undo.runtime import guard
 from tests.promises.job import HOLDS, SETUP, SPEC, assert_back
 from tests.support import node
 from tests.support.direct import Direct
-from tests.support.faults import Traced
+from tests.support.faults import Traced, fill
 from tests.support.fleet import commands, count_commands, exists
 from tests.support.guard import (
     TOKEN,
@@ -129,7 +129,7 @@ def test_all_that_an_undo_removed_comes_back(lived_in, action, reboot):
         wait_until_settled(host)
     else:
         assert take_back(host)["rescued"] == []
-    host.run(HOLDS.replace("nft list tables;", "nft list tables | grep -v ours;"))
+    host.run(HOLDS.replace('-z "$tables"', '"$tables" = "table inet ours"'))
     host.run("hostundo check")
     assert_no_guard(host)
     assert_same(applied, observe(host), across_boots=reboot, ignore=OURS_OR_RANDOM)
@@ -281,7 +281,7 @@ def test_a_guarded_reset_works_on_a_full_disk_and_with_a_damaged_log(bare):
     bare.run("mount -t tmpfs -o size=12m tmpfs /var/lib; head -c 6M /dev/urandom > /srv/large")
     Direct(bare).ask("record", name="big", paths=["/opt"], command=["cp", "/srv/large", "/opt"])
     Direct(bare).apply(FILE)
-    bare.run("cat /dev/zero > /var/lib/filler", check=False)
+    fill(bare, "/var/lib/filler")
     Direct(bare).ask("reset", token=TOKEN)
     assert [leftover["id"] for leftover in take_back(bare)["leftovers"]] == ["/opt/large"]
     assert bare.read("/etc/guarded") == "one"
@@ -344,7 +344,7 @@ def test_a_conclusion_that_is_killed_is_finished_when_the_controller_asks_again(
     before, direct = observe(bare), Direct(bare)
     direct.apply(SECRET)
     direct.ask("reset", token=TOKEN)
-    bare.run(guard.confirm_script(TOKEN, "reset"))
+    bare.run("sh", stdin=guard.confirm_script(TOKEN, "reset"))
     request = {"action": "verdict", "token": TOKEN, "undo": {"giving_up": False}}
     kill = f"-P /var/lib/hostundo/{file} -e trace=unlink -e inject=unlink:signal=KILL"
     assert Traced(bare, request, Payload()).run(kill)["outcome"] == "unknown"
@@ -393,7 +393,7 @@ def test_a_cleanup_is_not_blamed_for_an_older_fault(bare):
     bare.run(node.START)
     with_touch = "ExecStopPost=touch /etc/ssh/sshd_config.d"
     bare.run(f"""
-        mkdir -p /run/systemd/system/kubelet.service.d && cd $_
+        mkdir -p /run/systemd/system/kubelet.service.d; cd $_
         printf '[Service]\\n{with_touch}\\n' > touch.conf && systemctl daemon-reload
     """)
     assert Remote(bare).change({"action": "cleanup", "level": "stop"})["outcome"] == "done"

@@ -23,7 +23,7 @@ def hooks(*listed):
 
 
 def told(host):
-    lines = host.run("cat /var/log/told; rm -f /var/log/told").stdout.splitlines()
+    lines = host.run("cd /var/log; touch told; cat told; rm told").stdout.splitlines()
     return [json.loads(line) for line in lines]
 
 

@@ -95,15 +95,15 @@ def test_an_unfit_host_gets_a_sentence_and_a_fix(bare, cli, setup, options, sent
     assert "Traceback" not in done.stdout + done.stderr
 
 
-def test_a_python_that_is_too_old_is_passed_over(bare):
+def test_a_python_that_is_too_old_is_passed_over(bare, cli):
     bare.run("""
         real=/usr/bin/hidden; cp /usr/bin/python3 $real; ln -s $real /usr/local/bin/python3.12
         printf '#!/bin/sh\\nexec %s -c "import sys; sys.version_info = (3, 6); $5"\\n' $real \
             > /usr/local/bin/python3; chmod +x /usr/local/bin/python3
     """)
-    Direct(bare).apply("files: {/etc/ours: {content: x}}")
+    cli(bare, "apply", "files: {/etc/ours: {content: x}}", "--yes")
     bare.run("hostundo reset --yes; rm /usr/local/bin/python3.12; rm /usr/bin/python3.*")
-    assert Direct(bare).ask("status", "failed")["error"]["code"] == "no-python"
+    assert cli.json(bare, "status", status=1)["hosts"][bare.name]["error"]["code"] == "no-python"
 
 
 def test_a_request_that_is_cut_short_does_nothing(bare):
@@ -196,8 +196,8 @@ def test_secrets_stay_put(bare):
     assert bare.run("stat -c %a /etc/token").stdout == "600\n"
     said.append(json.dumps(engine.ask("rollback", "planned", dry=True)))
     bare.run("echo NEW-8 >> /etc/open; echo NEW-9 >> /etc/token")
-    commands = "hostundo check; hostundo log; hostundo log --json; hostundo snapshot --deep"
-    said.append(bare.run(f"{commands}; cat /var/lib/hostundo/log.jsonl", check=False).stdout)
+    said.append(bare.run("hostundo check || [ $? = 2 ]; cat /var/lib/hostundo/log.jsonl").stdout)
+    said.append(bare.run("hostundo log; hostundo log --json; hostundo snapshot --deep").stdout)
     said.append(bare.run("hostundo reset --yes; journalctl --sync; journalctl").stdout)
     assert "PUBLIC-7" in said[0]
     assert re.findall(r"(?:OLD|NEW)-\d", "".join(said)) == []

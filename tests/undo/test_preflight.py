@@ -18,9 +18,8 @@ def warned(report, code):
 def show_in_sys(host, folder):
     """A container's /sys is a small tmpfs of its own, which lacks most folders."""
     host.run(f"""
-        set -e
         [ "$(findmnt -no FSTYPE /sys)" = tmpfs ]
-        mount -o remount,rw /sys && mkdir -p /sys/{folder}
+        mount -o remount,rw /sys; mkdir -p /sys/{folder}
         mount --bind /srv/sys/{folder} /sys/{folder}
     """)
 

@@ -167,7 +167,8 @@ def test_a_later_boot_keeps_what_the_host_itself_has_set_up(bare):
     bare.run("echo net.ipv4.ip_forward=1 > /etc/sysctl.d/50-router.conf")
     reboot_making(bare, "/run/whole", "/run/shared")
     engine.ask("reset")
-    seen = "grep -s . /run/whole /run/shared /run/once; sysctl -n net.ipv4.conf.eth0.forwarding"
+    seen = "grep . /run/whole /run/shared; sysctl -n net.ipv4.conf.eth0.forwarding"
+    bare.run("[ ! -s /run/once ]")
     assert bare.run(seen).stdout.split() == ["/run/whole:theirs", "/run/shared:theirs", "1"]
 
 

@@ -18,7 +18,7 @@ MISHAPS = {
     "rotated": "mv $file /root; touch $file",
     "replaced": """echo '{"k": "theirs"}' > new; mv new $file""",
 }
-SHOW = "cd /etc; for file in lines json made; do echo $file:; cat $file 2>&1; done; true"
+SHOW = "cd /etc; for file in lines json made; do echo $file:; cat $file 2>&1 || true; done"
 
 
 @pytest.mark.parametrize("mishap", MISHAPS)
@@ -160,7 +160,7 @@ def test_an_append_to_a_file_that_is_taken_back_is_not_lost(bare):
     bare.run("echo first > /etc/quiet")
     Direct(bare).apply("edits: {/etc/quiet: {lines: [ours]}}")
     bare.run("""
-        set -e; cd /etc; old=$(stat -c %i quiet)
+        cd /etc; old=$(stat -c %i quiet)
         strace -o /root/trace -e trace=renameat2 \
             -e inject=renameat2:delay_enter=1s:when=1..2 hostundo reset --yes &
         until grep -qs quiet /root/trace; do sleep 0.02; done; exec 3>> quiet

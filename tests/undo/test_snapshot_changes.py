@@ -63,7 +63,7 @@ PLANTED = {
 
 
 def test_every_planted_change_is_caught_and_nothing_else(lived_in):
-    lived_in.run(f"set -e\n{SETUP}")
+    lived_in.run(SETUP)
     found = Probe(lived_in).after("\n".join(["cd /etc", *PLANTED.values()]))
     assert names(found) == set(PLANTED)
     assert not [difference for difference in found if "unknown" in difference]
@@ -150,7 +150,6 @@ def test_a_failed_listing_is_neither_equal_nor_absent(bare):
 
 def test_huge_listings_stay_small_and_a_change_still_shows(bare):
     bare.run("""
-        set -e
         printf 'route add blackhole %s table 9\\n' 10.{0..11}.{0..249}.1 | ip -batch -
         (echo '*filter'; seq -f '-A FORWARD -p tcp --dport %g -j ACCEPT' 3000; echo COMMIT) |
             iptables-nft-restore
@@ -187,7 +186,6 @@ def test_modules_swap_and_pins_and_that_looking_loads_no_module(sandbox):
     )
     disk = machine.spare_disk
     now = machine.run(f"""
-        set -e
         cut -d' ' -f1 /proc/modules
         (modprobe overlay; mkswap {disk}; swapon {disk}; sysctl -w vm.swappiness=7) > /dev/null
     """)

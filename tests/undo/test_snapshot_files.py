@@ -51,10 +51,10 @@ def test_a_mount_that_hangs_is_never_touched(bare, probe):
         [ -e /dev/fuse ] || mknod /dev/fuse c 10 229
         for point in /var/lib/dead /srv/dead; do
             exec 9<> /dev/fuse
-            mount -i -t fuse -o fd=9,rootmode=40000,user_id=0,group_id=0 dead $point || exit
+            mount -i -t fuse -o fd=9,rootmode=40000,user_id=0,group_id=0 dead $point
             sleep 600 > /dev/null 2>&1 &
         done
-        timeout -s KILL 0.2 stat /srv/dead/x; [ $? = 137 ]
+        timeout -s KILL 0.2 stat /srv/dead/x || status=$?; [ "$status" = 137 ]
     """)
     extra = ["/srv", "/srv/dead/x", "/srv/alias/y"]
     after = probe.take(deep=True, extra_paths=extra)

@@ -29,7 +29,6 @@ def test_an_installation_explains_its_own_traces_and_no_others(bare):
     probe = Probe(bare)
     before = probe.take()
     bare.run("""
-        set -e
         touch /etc/by-hand
         dpkg -i /root/{cog,widget,stranger}.deb
         sleep 1.1

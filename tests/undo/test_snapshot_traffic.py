@@ -18,7 +18,6 @@ NEW_SECTIONS = ("ipvs", "tc", "xdp", "tcx")
 HAS_TCX = tuple(map(int, re.findall(r"\d+", os.uname().release)[:2])) >= (6, 6)
 
 LINKS = """
-set -e
 ip link add v1 type veth peer name v2
 mkdir /mnt/bpf; mount -t bpf bpf /mnt/bpf
 """
@@ -62,7 +61,6 @@ def test_filters_and_xdp_show_when_they_come_change_and_go(sandbox, release):
     """)
     assert names(swapped) == {"link v1", "tc eth0 egress filters", "xdp v2 generic"}
     host.run("""
-        set -e
         tc qdisc del dev eth0 clsact; tc qdisc del dev v1 ingress; tc qdisc del dev v2 root
         ip link set v2 xdpgeneric off
     """)

@@ -65,7 +65,7 @@ def test_others_work_stays_or_is_rescued(lived_in):
 
 def install_package(host, name, version, *files):
     host.run(f"""
-        set -e; cd $(mktemp -d); mkdir DEBIAN etc; chmod 755 . DEBIAN
+        cd $(mktemp -d); mkdir DEBIAN etc; chmod 755 . DEBIAN
         for file in {" ".join(files)}; do echo {version} > etc/$file; done
         printf '%s\\n' 'Package: {name}' 'Version: {version}' 'Architecture: all' 'Maintainer: x' \
             'Description: x' > DEBIAN/control

@@ -1,5 +1,5 @@
 # Loads as much as possible of what a firewall can hold, on every back end.
-set -euo pipefail
+set -uo pipefail
 ip link add spare type veth peer name gone
 ipset create unused hash:ip
 ipset create friends hash:ip

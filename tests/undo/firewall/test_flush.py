@@ -89,7 +89,7 @@ def test_the_plan_says_what_goes_and_is_steady_while_counters_move(lived_in):
 
 def test_new_connections_are_answered_throughout(sandbox, bare):
     """sshd would refuse so many connections, so a plain listener has its port."""
-    bare.run("systemctl stop ssh.service; systemctl stop ssh.socket; true")
+    bare.run("systemctl stop ssh.service; systemctl stop ssh.socket || true")
     bare.run("cat > /run/listen.py; systemd-run python3 /run/listen.py", stdin=LISTEN)
     bare.run(f"{SHUT}\nuntil ss -ltn | grep -q ':22 '; do sleep 0.1; done")
     engine, before = Direct(bare), ruleset(bare)
@@ -169,7 +169,8 @@ def test_a_killed_flush_is_finished(lived_in, killed_at):
     """The first restore call comes before nftables is flushed, and the second after."""
     lived_in.run("iptables-legacy -t raw -A OUTPUT -p udp --dport 9 -j DROP")
     engine, before = Direct(lived_in), observe(lived_in)
-    kill = f"echo >> /tmp/calls; [ $(wc -l < /tmp/calls) = {killed_at} ] && kill -9 $PPID && exit 1"
+    count = "$(echo >> /tmp/calls; wc -l < /tmp/calls)"
+    kill = f"if [ {count} = {killed_at} ]; then kill -9 $PPID; exit 1; fi"
     lived_in.write(WRAPPER, BEFORE_RESTORE.format(kill), 0o755)
     engine.apply(FLUSH, None)
     assert "legacy ip raw" in tables(lived_in)
