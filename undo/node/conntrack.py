@@ -103,7 +103,7 @@ def _flush(owner: _Owner) -> None:
             return
         for family, key in doomed:
             with suppress(FileNotFoundError):  # it has ended by itself
-                link.ask(_CONNTRACK << 8 | _DELETE, family, key)
+                link.change(_CONNTRACK << 8 | _DELETE, family, key)
 
 
 def _flow(reply: tuple[int, netlink.Attributes]) -> Flow:

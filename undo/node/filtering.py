@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import errno
-import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
@@ -17,8 +16,9 @@ from hostundo.undo.node.claims import Claim, of_sort
 from hostundo.undo.node.named import Named
 from hostundo.undo.node.sparing import cgroups_outside_pods, spare
 from hostundo.undo.snapshot import iptables_twin
+from hostundo.undo.system import iproute
 from hostundo.undo.system.kernel import is_dormant
-from hostundo.undo.system.netlink_attributes import each
+from hostundo.undo.system.netlink import each
 
 _EXPRESSIONS, _USER_DATA = 4, 7
 _CNI, _CNI_ADMIN = "CNI-", "CNI-ADMIN"
@@ -194,10 +194,10 @@ class IpSets(Named):
         import pyroute2
 
         try:
-            with closing(pyroute2.IPSet()) as link:
+            with iproute.os_errors(), closing(pyroute2.IPSet()) as link:
                 yield link
-        except pyroute2.NetlinkError as error:
-            if error.code == _SET_IN_USE:
-                fix = "delete the rule or list that refers to it, then retry"
-                raise HostundoError("something outside the claim uses it", fix=fix) from None
-            raise OSError(error.code, f"the kernel refused: {os.strerror(error.code)}") from None
+        except OSError as error:
+            if error.errno != _SET_IN_USE:
+                raise
+            fix = "delete the rule or list that refers to it, then retry"
+            raise HostundoError("something outside the claim uses it", fix=fix) from None

@@ -2,11 +2,9 @@
 
 from __future__ import annotations
 
-import socket
 from collections.abc import Mapping, Sequence
 from contextlib import closing
 from functools import cached_property
-from importlib import import_module
 from ipaddress import ip_address
 from typing import Any, NamedTuple
 
@@ -14,11 +12,11 @@ from hostundo.undo.node.claims import Claim
 from hostundo.undo.node.filtering import IpSets
 from hostundo.undo.node.named import Named
 from hostundo.undo.node.networks import Address, Networks, node_networks
+from hostundo.undo.system import iproute
 from hostundo.undo.system.kernel import kernel_lines
 
 _PROTOCOLS = {"TCP": 6, "UDP": 17, "SCTP": 132}
 _SETS = ("NODE-PORT", "EXTERNAL-IP", "LOAD-BALANCER")
-_REQUEST_AND_ACK = 0x5
 
 
 class Service(NamedTuple):
@@ -91,28 +89,12 @@ class VirtualServices(Named):
             return
         import pyroute2
 
-        messages = import_module("pyroute2.netlink.generic.ipvs")
-        with closing(messages.IPVSSocket()) as link:
+        with iproute.os_errors(), closing(pyroute2.IPVS()) as ipvs:
             for name in names:
-                with self.deleting(name):
-                    request = messages.ipvsmsg()
-                    request.update(cmd=messages.IPVS_CMD_DEL_SERVICE, version=1)
-                    request["attrs"] = [("IPVS_CMD_ATTR_SERVICE", _attributes(self.things[name]))]
-                    try:
-                        list(link.nlm_request(request, link.prid, _REQUEST_AND_ACK))
-                    except pyroute2.NetlinkError as error:
-                        raise OSError(error.code, f"the kernel refused: {error}") from None
-
-
-def _attributes(service: Service) -> dict[str, Any]:
-    family = socket.AF_INET6 if service.address.version == 6 else socket.AF_INET
-    values = {
-        "AF": int(family),
-        "PROTOCOL": _PROTOCOLS[service.protocol],
-        "ADDR": str(service.address),
-        "PORT": service.port,
-    }
-    return {"attrs": [(f"IPVS_SVC_ATTR_{name}", value) for name, value in values.items()]}
+                protocol, address, port, _ = self.things[name]
+                key = {"addr": str(address), "port": port, "protocol": _PROTOCOLS[protocol]}
+                with self.deleting(name), iproute.os_errors():
+                    ipvs.service("del", service=pyroute2.IPVSService(**key))
 
 
 def _endpoint(text: str) -> tuple[Address, int]:

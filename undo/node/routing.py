@@ -21,13 +21,11 @@ from hostundo.undo.node.sparing import spare
 from hostundo.undo.store.contents import digest
 from hostundo.undo.system import disk
 from hostundo.undo.system.folders import follow_links
-from hostundo.undo.system.netlink_attributes import each
 from hostundo.undo.system.programs import decode, encode
 
 TABLE_NAMES = "/etc/iproute2/rt_tables"
 # Their modules make these, and they cannot be deleted.
 _PERMANENT = ("tunl0", "ip6tnl0", "gre0")
-_ROUTE_HEADER, _PROTOCOL_AT, _TABLE_AT, _TYPE_AT, _TABLE = 12, 5, 4, 7, 15
 _FLANNEL = "/run/flannel"
 
 
@@ -36,7 +34,7 @@ class Links(Named):
     noun = "link"
 
     def listing(self) -> Mapping[str, Any]:
-        return {name: link for name, link in links.every() if name not in _PERMANENT}
+        return {name: link for name, link in links.every().items() if name not in _PERMANENT}
 
     def matches(self, claim: Claim, name: str) -> bool:
         pattern, kind = claim.name.split()
@@ -79,11 +77,9 @@ class Routing(Named):
         return found
 
     def _may_match(self, reply: bytes) -> bool:
-        """Spares decoding the routes of a large main table."""
-        table = reply[_TABLE_AT]
-        if table not in (254, 255):
-            table = attributes.U32.unpack(dict(each(reply[_ROUTE_HEADER:]))[_TABLE])
-        return any(_covers(claim, table, reply[_PROTOCOL_AT]) for claim in self.claims)
+        """A quick test of an undecoded route, so that a large main table is never decoded."""
+        table, protocol = routes.table_of(reply), reply[routes.PROTOCOL_AT]
+        return any(_covers(claim, table, protocol) for claim in self.claims)
 
     def matches(self, claim: Claim, name: str) -> bool:
         return _covers(claim, *self.things[name][:2])
@@ -128,7 +124,7 @@ class Routing(Named):
                 if name.startswith("rule "):
                     rules.delete(*self.things[name][2])
                 elif name.startswith("route "):
-                    routes.delete(*self.things[name][2])
+                    routes.change("del", *self.things[name][2])
         if lines := {name[5:] for name in names if name.startswith("name ")}:
             self._drop_table_names(lines)
 
@@ -161,7 +157,7 @@ class Blackholes(Named):
 
     def listing(self) -> Mapping[str, Any]:
         def is_blackhole(reply: bytes) -> bool:
-            return reply[_TYPE_AT] == routes.TYPES["blackhole"]
+            return reply[routes.TYPE_AT] == routes.TYPES["blackhole"]
 
         tables = (routes.listing(f, routes.MAIN, is_blackhole) for f in attributes.FAMILIES)
         return {f"route {name}": (name, paths[0]) for t in tables for name, paths in t.items()}
@@ -180,7 +176,7 @@ class Blackholes(Named):
     def delete(self, names: Sequence[str]) -> None:
         for name in names:
             with self.deleting(name):
-                routes.delete(*self.things[name])
+                routes.change("del", *self.things[name])
 
 
 def _covers(claim: Claim, table: int, protocol: int | None) -> bool:

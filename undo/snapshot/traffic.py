@@ -6,15 +6,15 @@ The kernel itself is asked what is there, so a missing program is never taken fo
 from __future__ import annotations
 
 import _socket
+import errno
 import re
 import struct
 
 from hostundo.undo.snapshot import Section
 from hostundo.undo.snapshot.listing import listed
-from hostundo.undo.snapshot.rtnetlink import dump
 from hostundo.undo.system.container import in_container
-from hostundo.undo.system.netlink_attributes import each
-from hostundo.undo.system.programs import decode, find_program, run
+from hostundo.undo.system.netlink import dump, each, text
+from hostundo.undo.system.programs import find_program, run
 
 GET_LINKS, GET_QDISCS, GET_FILTERS = 18, 38, 46
 LINK_HEADER = bytes(16)
@@ -32,16 +32,16 @@ def tc(unknown: dict[str, str]) -> Section:
     """Each link's root, ingress or clsact qdisc, and the filters directly on it."""
     found: Section = {}
     names = dict(_socket.if_nameindex())
-    for header, attributes in dump(GET_QDISCS, bytes(TC_HEADER.size)):
+    for header, attributes in _dump(GET_QDISCS, bytes(TC_HEADER.size)):
         index, handle, parent = TC_HEADER.unpack(header)
         if parent not in (ROOT, INGRESS) or index not in names:
             continue
-        link, kind = names[index], _text(attributes[KIND])
+        link, kind = names[index], text(attributes[KIND])
         place = "root" if parent == ROOT else kind
         if handle:  # Without one it is the default, which comes and goes with the link's state.
             found[f"{link} {place}"] = {"kind": kind}
         for hook in ("ingress", "egress") if place == "clsact" else (place,):
-            if not dump(GET_FILTERS, TC_HEADER.pack(index, 0, FILTER_PARENTS[hook])):
+            if not _dump(GET_FILTERS, TC_HEADER.pack(index, 0, FILTER_PARENTS[hook])):
                 continue
             if find_program("tc"):
                 found[f"{link} {hook} filters"] = listed(_filters(link, hook))
@@ -53,16 +53,16 @@ def tc(unknown: dict[str, str]) -> Section:
 def _filters(link: str, hook: str) -> list[str]:
     # To tc, "root" means a parent of that name, and no word means the root qdisc.
     command = ["tc", "filter", "show", "dev", link, *([] if hook == "root" else [hook])]
-    text = re.sub(MOVING_NUMBERS, "", run(command).output)
-    return [" ".join(line.split()) for line in text.split("\n") if line.strip()]
+    shown = re.sub(MOVING_NUMBERS, "", run(command).output)
+    return [" ".join(line.split()) for line in shown.split("\n") if line.strip()]
 
 
 def xdp() -> Section:
     found: Section = {}
-    for _, attributes in dump(GET_LINKS, LINK_HEADER):
+    for _, attributes in _dump(GET_LINKS, LINK_HEADER):
         for mode, value in each(attributes.get(LINK_XDP, b"")):
             if mode in XDP_MODES:
-                name = f"{_text(attributes[LINK_NAME])} {XDP_MODES[mode]}"
+                name = f"{text(attributes[LINK_NAME])} {XDP_MODES[mode]}"
                 found[name] = listed([_xdp_program(*struct.unpack("=I", value))])
     return found
 
@@ -93,5 +93,12 @@ def tcx() -> Section | None:
     return found
 
 
-def _text(value: bytes) -> str:
-    return decode(value.partition(b"\0")[0])
+def _dump(type_: int, header: bytes) -> list[tuple[bytes, dict[int, bytes]]]:
+    """The header and attributes of each reply. A kernel built without the feature has none."""
+    try:
+        replies = dump(type_, header, strict=False)
+    except OSError as error:
+        if error.errno != errno.EOPNOTSUPP:
+            raise
+        return []
+    return [(reply[: len(header)], dict(each(reply[len(header) :]))) for reply in replies]

@@ -22,16 +22,15 @@ from hostundo.undo.kinds.firewall.netlink import (
     pack,
     pack_list,
     parse,
-    text,
 )
-from hostundo.undo.system.netlink_attributes import each
+from hostundo.undo.system.netlink import each, text
 
 _TABLE_OWNED, _INTERVAL_END = 0x2, 0x1
 _SET_ANONYMOUS, _SET_INTERVAL, _SET_MOVING = 0x1, 0x4, 0x30
 
 
 def is_owned(header: Attributes) -> bool:
-    """Whether it belongs to a running program, so that nobody else can change it."""
+    """Whether a table belongs to a running program, so that nobody else can change it."""
     return bool(number(header.get(2)) & _TABLE_OWNED)
 
 

@@ -5,8 +5,9 @@ from __future__ import annotations
 import _socket
 import struct
 
-from hostundo.undo.kinds.firewall.netlink import from_text, text
 from hostundo.undo.model.errors import HostundoError
+from hostundo.undo.system import libc
+from hostundo.undo.system.netlink import from_text, text
 
 _SO_IP_SET, _VERSION, _BY_NAME, _BY_INDEX, _NONE = 83, 0x100, 6, 7, 0xFFFF
 
@@ -30,9 +31,10 @@ def _ask(operation: int, about: bytes) -> bytes:
     def call(request: bytes) -> bytes:
         buffer = ctypes.create_string_buffer(request, len(request))
         size = ctypes.byref(ctypes.c_uint(len(request)))
-        library = ctypes.CDLL(None, use_errno=True)
-        if library.getsockopt(link.fileno(), _socket.SOL_IP, _SO_IP_SET, buffer, size):
-            raise OSError(ctypes.get_errno(), "the kernel's ipsets cannot be read")
+        try:
+            libc.call("getsockopt", link.fileno(), _socket.SOL_IP, _SO_IP_SET, buffer, size)
+        except OSError as error:
+            raise OSError(error.errno, "the kernel's ipsets cannot be read") from None
         return buffer.raw
 
     try:

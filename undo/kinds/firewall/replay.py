@@ -14,17 +14,19 @@ from hostundo.undo.kinds.firewall.netlink import (
     Attributes,
     Message,
     from_number,
-    from_text,
     pack_list,
     parse,
 )
-from hostundo.undo.system.netlink_attributes import attribute, each
+from hostundo.undo.system.netlink import attribute, each, from_text
 
 _ELEMENT_BYTES = 40_000  # an attribute holds 64 kB
 
 
 def replace(name: str, table: Table | None) -> list[Message]:
-    """Messages that make the table so, whether or not it exists. None deletes it."""
+    """The messages that give the table this content, whether or not it exists.
+
+    None deletes the table.
+    """
     replay = _Replay(name)
     replay.add(netlink.TABLE, {})
     replay.add(netlink.TABLE + netlink.DELETE, {})
@@ -121,7 +123,7 @@ def _devices(names: Sequence[str]) -> bytes:
 
 
 def _distinct(items: Sequence[Any]) -> Iterator[list[str]]:
-    """In order, without those that another covers, as can happen when two sets were merged."""
+    """A set's elements in order, less any that another covers, as happens after a merge."""
     widest_first = sorted((item[1] for item in items), key=lambda data: data[1], reverse=True)
     reached = None
     for _, end, elements in sorted(widest_first, key=lambda data: data[0]):

@@ -73,7 +73,7 @@ class Address(NetworkKind, Rescues):
         for step in due:
             with step.trying():
                 if adding:
-                    addresses.add(step.id, step.target)
+                    addresses.change("add", step.id, step.target)
                 else:
                     self._delete(step.id)
 
@@ -81,19 +81,23 @@ class Address(NetworkKind, Rescues):
         link, address = name.split()
         found = addresses.every(link)
         network = ip_interface(address).network
-        behind = [
+        secondaries = [
             other.split()[1]
             for other in found
             if found[other]["secondary"] and ip_interface(other.split()[1]).network == network
         ]
         paths = (f"/proc/sys/net/ipv4/conf/{one}/promote_secondaries" for one in (link, "all"))
-        if behind and address not in behind and all(disk.read(path) == b"0\n" for path in paths):
+        if (
+            secondaries
+            and address not in secondaries
+            and all(disk.read(path) == b"0\n" for path in paths)
+        ):
             raise HostundoError(
-                f"the kernel would delete {', '.join(behind)} with it",
+                f"the kernel would delete {', '.join(secondaries)} with it",
                 fix=f"run `sysctl net/ipv4/conf/{link}/promote_secondaries=1`, then try again",
             )
         if name in found:
-            addresses.delete(name, found[name])
+            addresses.change("del", name, found[name])
 
     def rescue(self, step: Step) -> str | None:
         return rescue.keep_state(step)

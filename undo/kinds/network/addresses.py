@@ -5,28 +5,30 @@ from __future__ import annotations
 import socket
 import struct
 
-from hostundo.undo.kinds.network import attributes, netlink
-from hostundo.undo.kinds.network.attributes import IP, RAW, TEXT, U32, Layout
+from hostundo.undo.kinds.network import attributes
+from hostundo.undo.kinds.network.attributes import IP, TEXT, U32, Layout
 from hostundo.undo.model.resource import State
+from hostundo.undo.system import iproute, netlink
+from hostundo.undo.system.programs import encode
 
-_NEW, _DELETE, _GET = 20, 21, 22
-_HEADER = struct.Struct("BBBBI")
+_GET = 22
+_HEADER = struct.Struct("BBBBI")  # family, prefix length, flags, scope, link
 _LAYOUT: Layout = {
     1: ("peer", IP),
     2: ("local", IP),
     3: ("label", TEXT),
     4: ("broadcast", IP),
-    6: ("lifetimes", RAW),
     8: ("flags", U32),
     9: ("metric", U32),
 }
 NO_DAD = 0x2
 _SECONDARY, _PERMANENT = 0x1, 0x80
-_CHOSEN_FLAGS = NO_DAD | 0x10 | 0x100 | 0x200 | 0x400  # the others are the kernel's to set
+# nodad, home, mngtmpaddr, noprefixroute and autojoin. The kernel sets the other flags itself.
+_CHOSEN_FLAGS = NO_DAD | 0x10 | 0x100 | 0x200 | 0x400
 
 
 def every(link: str | None = None) -> dict[str, State]:
-    """`leased` and `secondary` say how an address stands now, and are never written."""
+    """The addresses of one link, or of all. `leased` and `secondary` are only ever read."""
     names = dict(socket.if_nameindex())
     index = next((index for index in names if names[index] == link), 0)
     if link and not index:
@@ -38,10 +40,10 @@ def every(link: str | None = None) -> dict[str, State]:
             continue
         state = attributes.unpack_known(_LAYOUT, reply[_HEADER.size :])
         local = state.pop("local", state["peer"])
-        usual = {"peer": local, "label": names[owner], "lifetimes": state.get("lifetimes")}
+        defaults = {"peer": local, "label": names[owner]}
         found[f"{names[owner]} {local}/{length}"] = {
             "exists": True,
-            **{name: value for name, value in state.items() if value != usual.get(name)},
+            **{name: value for name, value in state.items() if value != defaults.get(name)},
             "scope": scope,
             "flags": state.get("flags", flags) & _CHOSEN_FLAGS,
             "leased": not flags & _PERMANENT,
@@ -50,17 +52,21 @@ def every(link: str | None = None) -> dict[str, State]:
     return found
 
 
-def _request(name: str, state: State) -> bytes:
+def change(command: str, name: str, state: State) -> None:
+    """The command is `add` or `del`."""
     link, address = name.split()
     local, length = address.split("/")
-    index = attributes.link_index(link)
-    header = _HEADER.pack(attributes.family_of(local), int(length), 0, state["scope"], index)
-    return header + attributes.pack(_LAYOUT, {"local": local, "peer": local, **state})
-
-
-def add(name: str, state: State) -> None:
-    netlink.change(_NEW, _request(name, state), netlink.CREATE | netlink.EXCLUSIVE)
-
-
-def delete(name: str, state: State) -> None:
-    netlink.change(_DELETE, _request(name, state))
+    iproute.call(
+        "addr",
+        command,
+        index=attributes.link_index(link),
+        family=attributes.family_of(local),
+        local=local,
+        prefixlen=int(length),
+        address=state.get("peer", local),
+        broadcast=state.get("broadcast"),
+        label=encode(state["label"]) if "label" in state else None,
+        scope=state["scope"],
+        flags=state["flags"],
+        rt_priority=state.get("metric"),
+    )

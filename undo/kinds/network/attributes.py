@@ -1,7 +1,7 @@
-"""Turns netlink attributes into plain data and back, losing nothing.
+"""Turns netlink attributes into plain data and back.
 
-pyroute2's own message classes drop attributes that they do not know. A rule written back
-without one of its selectors would match more than it did, so unknown ones are kept as hex.
+Unknown attributes are kept as hex: a rule written back without one of its selectors would match
+more than it did.
 """
 
 from __future__ import annotations
@@ -13,23 +13,22 @@ from typing import Any, NamedTuple
 
 from hostundo.undo.model.errors import HostundoError
 from hostundo.undo.model.resource import State
-from hostundo.undo.system.netlink_attributes import attribute, each
-from hostundo.undo.system.programs import decode, encode
+from hostundo.undo.system.netlink import attribute, each, from_text, text
 
 UNKNOWN = "attribute-"
 FAMILIES = {"ipv4": int(socket.AF_INET), "ipv6": int(socket.AF_INET6)}
 
 
-class Form(NamedTuple):
+class Codec(NamedTuple):
     unpack: Callable[[bytes], Any]
     pack: Callable[[Any], bytes]
 
 
-Layout = Mapping[int, tuple[str, Form]]
+Layout = Mapping[int, tuple[str, Codec]]  # a name and a codec for each type of attribute
 
 
-def number(code: str) -> Form:
-    return Form(lambda data: struct.unpack(code, data)[0], struct.Struct(code).pack)
+def _number(code: str) -> Codec:
+    return Codec(lambda data: struct.unpack(code, data)[0], struct.Struct(code).pack)
 
 
 def family_of(address: str) -> int:
@@ -43,17 +42,21 @@ def link_index(name: str) -> int:
         raise HostundoError(f"there is no link {name}", code="unknown-link") from None
 
 
-U8, U16, U32 = number("B"), number("H"), number("I")
-RAW = Form(bytes, bytes)
-HEX = Form(bytes.hex, bytes.fromhex)
-TEXT = Form(lambda data: decode(data.rstrip(b"\0")), lambda text: encode(text) + b"\0")
-IP = Form(
+def link_name(index: int | None) -> str | None:
+    return socket.if_indextoname(index) if index else None
+
+
+U8, U32 = _number("B"), _number("I")
+RAW = Codec(bytes, bytes)
+HEX = Codec(bytes.hex, bytes.fromhex)
+TEXT = Codec(text, from_text)
+IP = Codec(
     lambda data: socket.inet_ntop(socket.AF_INET6 if len(data) == 16 else socket.AF_INET, data),
-    lambda text: socket.inet_pton(family_of(text), text),
+    lambda address: socket.inet_pton(family_of(address), address),
 )
-# By name, since an index changes when a link is made again.
-LINK = Form(
-    lambda data: socket.if_indextoname(U32.unpack(data)) if any(data) else None,
+# A link is stored by name, since its index changes when a link is made again.
+LINK = Codec(
+    lambda data: link_name(U32.unpack(data)),
     lambda name: U32.pack(link_index(name) if name else 0),
 )
 
@@ -68,17 +71,17 @@ def unpack(layout: Layout, data: bytes) -> State:
 
 
 def pack(layout: Layout, values: Mapping[str, Any]) -> bytes:
-    forms = dict(layout)
-    forms.update({int(n[len(UNKNOWN) :]): (n, HEX) for n in values if n.startswith(UNKNOWN)})
+    codecs = dict(layout)
+    codecs.update({int(n[len(UNKNOWN) :]): (n, HEX) for n in values if n.startswith(UNKNOWN)})
     packed = b""
-    for code, (name, form) in forms.items():
+    for code, (name, codec) in codecs.items():
         if name in values:
-            packed += attribute(code, form.pack(values[name]))
+            packed += attribute(code, codec.pack(values[name]))
     return packed
 
 
-def nested(layout: Layout) -> Form:
-    return Form(lambda data: unpack(layout, data), lambda values: pack(layout, values))
+def nested(layout: Layout) -> Codec:
+    return Codec(lambda data: unpack(layout, data), lambda values: pack(layout, values))
 
 
 def name_of(names: Mapping[str, int], value: int) -> str:

@@ -14,11 +14,12 @@ from hostundo.undo.model.errors import HostundoError
 from hostundo.undo.model.kind import Kind
 from hostundo.undo.model.protocols import Derives
 from hostundo.undo.model.resource import Change, Key, Stage, State, Step
+from hostundo.undo.system import iproute
 
 BOOT_WAIT = 60
 _NETWORKD_RUNS = "/run/systemd/netif/state"
 _NETWORKD_FILE = "/etc/systemd/networkd.conf.d/hostundo.conf"
-_SPARE_OURS = "[Network]\nManageForeignRoutes=no\nManageForeignRoutingPolicyRules=no\n"
+_KEEP_FOREIGN = "[Network]\nManageForeignRoutes=no\nManageForeignRoutingPolicyRules=no\n"
 
 
 class NetworkKind(Kind):
@@ -33,19 +34,21 @@ class NetworkKind(Kind):
         """Raise if the host cannot give this step what it wants."""
 
     def links_of(self, step: Step) -> Iterable[str]:
-        """The links that take it with them when they go."""
+        """The links whose removal would also remove this resource."""
         return ()
 
     def review(self, steps: Sequence[Step]) -> None:
         for step in steps:
-            if any(self._is_interrupted(link) for link in self.links_of(step)):
+            if any(self._is_changing(link) for link in self.links_of(step)):
                 step.affected = True
-            if step.wanted is not None and step.differs:
+            if step.differs:
                 with step.checking():
-                    self._check_in_time(step)
+                    iproute.connect()  # a missing library must show before anything changes
+                    if step.wanted is not None:
+                        self._check_with_boot_wait(step)
 
-    def _check_in_time(self, step: Step) -> None:
-        """At boot, the host's own links and leases may be a little behind us."""
+    def _check_with_boot_wait(self, step: Step) -> None:
+        """At boot, the host's own links and leases may not be there yet."""
         deadline = self.context.shared(_boot_deadline)  # one wait, not one for each kind
         while True:
             try:
@@ -61,7 +64,7 @@ class NetworkKind(Kind):
             step.found = step.before = found
             step.target = self.resolve(step, step.wanted or {})
 
-    def _is_interrupted(self, link: str) -> bool:
+    def _is_changing(self, link: str) -> bool:
         step = self.context.steps.get(Key("link", link))
         return bool(step and step.differs and step.target["exists"])
 
@@ -86,7 +89,7 @@ class RoutingKind(NetworkKind, Derives):
 
     def derive(self, wanted: Mapping[str, State]) -> Iterable[Change]:
         if os.path.exists(_NETWORKD_RUNS) or Key("path", _NETWORKD_FILE) in self.context.entries:
-            yield derived_file(self.context, _NETWORKD_FILE, _SPARE_OURS)
+            yield derived_file(self.context, _NETWORKD_FILE, _KEEP_FOREIGN)
 
 
 def _boot_deadline() -> float:
@@ -97,10 +100,10 @@ def _up(step: StepView | None) -> State:
     return {"up": step.target["up"]} if step and "up" in step.target else {}
 
 
-def take_back(step: Step, found: list[Any], recorded: State, field: str) -> list[Any]:
+def undo_our_items(step: Step, found: list[Any], recorded: State, field: str) -> list[Any]:
     """Undo our part of a list that others add to as well."""
     entry = step.entry
     ours = [*recorded[field], *(entry.last_written or {}).get(field, ())]
-    if entry.before and entry.first_run != entry.last_run:  # an earlier write of ours, half gone
+    if entry.before and entry.first_run != entry.last_run:  # an earlier, half-replaced write
         ours += entry.before[field]
     return [*recorded[field], *(item for item in found if item not in ours)]

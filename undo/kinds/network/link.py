@@ -16,7 +16,7 @@ from hostundo.undo.model.resource import Key, Stage, State, Step
 from hostundo.undo.store import rescue
 
 MARK = "made by hostundo"  # its alias, which tells it from a later link of the same name
-_MADE_WITH = ("kind", "parent", "settings")
+_FIXED_AT_CREATION = ("kind", "parent", "settings")
 _ADJUSTABLE = ("alias", "mtu", "master", "up")
 _NEW: State = {"parent": None, "settings": {}, "up": True, "master": None, "alias": MARK}
 
@@ -25,7 +25,7 @@ class Link(NetworkKind, Rescues):
     """Wanted: `up`, `mtu`, `master`; to make it, also `kind`, `parent` and `settings`."""
 
     def present(self) -> Iterable[str]:
-        return [name for name, _ in links.every()]
+        return links.every()
 
     def read(self, name: str) -> State:
         return links.read(name)
@@ -41,7 +41,7 @@ class Link(NetworkKind, Rescues):
         if "kind" not in given:
             return {**found, **given, "exists": True}
         target = {"exists": True, **_NEW, **given}
-        if found["exists"] and not _made_otherwise(found, target):
+        if found["exists"] and not _needs_recreating(found, target):
             first = (step.entry.last_written or {}).get("first_mtu", found["mtu"])
             dropped = {"mtu": first} if "mtu" in wanted else {}
             return {**found, **dropped, **given, "alias": MARK, "first_mtu": first}
@@ -55,7 +55,7 @@ class Link(NetworkKind, Rescues):
                 return found
         elif not found["exists"] and left.get("exists") and recorded.get("alias") != MARK:
             return found  # it was not we who removed it
-        if found["exists"] and recorded["exists"] and not _made_otherwise(found, recorded):
+        if found["exists"] and recorded["exists"] and not _needs_recreating(found, recorded):
             ours = (
                 f for f in _ADJUSTABLE if left.get(f) != recorded[f] or not step.entry.is_finished
             )
@@ -94,11 +94,11 @@ class Link(NetworkKind, Rescues):
         for name in self.links_of(step):
             self.require_link(name)
         if step.found.get("up") and step.target.get("up") is False and not kind:
-            self._check_idle(step, "taking it down")
+            self._require_no_foreign_addresses(step, "taking it down")
         elif not kind and step.found.get("master") != step.target.get("master"):
-            self._check_idle(step, "giving it another master")
+            self._require_no_foreign_addresses(step, "giving it another master")
 
-    def _check_idle(self, step: Step, doing: str) -> None:
+    def _require_no_foreign_addresses(self, step: Step, doing: str) -> None:
         if theirs := self._addresses_of_others(step.id):
             raise HostundoError(
                 f"it carries {theirs[0].split()[1]}, and {doing} would drop routes for good",
@@ -120,24 +120,24 @@ class Link(NetworkKind, Rescues):
 
     def write_all(self, stage: Stage, steps: Sequence[Step]) -> None:
         if stage is Stage.TEAR_DOWN:
-            for step in reversed(_in_order(steps, "found")):
+            for step in reversed(_in_dependency_order(steps, "found")):
                 with step.trying():
                     self._tear_down(step)
             return
-        staying = _in_order([step for step in steps if step.target["exists"]], "target")
+        staying = _in_dependency_order([step for step in steps if step.target["exists"]], "target")
         super().write_all(stage, staying)
 
     def _tear_down(self, step: Step) -> None:
         now, target = self.read(step.id), step.target
         if not now["exists"]:
             return
-        if target["exists"] and not _made_otherwise(now, target):
+        if target["exists"] and not _needs_recreating(now, target):
             if now["master"] and now["master"] != target["master"]:
-                links.update(step.id, {"master": None})
+                links.update(step.id, "master", None)
             return
         users = [
             name
-            for name, link in links.every()
+            for name, link in links.every().items()
             if (link["master"] == step.id or (link["parent"] == step.id and link["kind"] != "veth"))
             and Key("link", name) not in self.context.steps
         ]
@@ -159,8 +159,8 @@ class Link(NetworkKind, Rescues):
             step.target = {**step.target, "first_mtu": now["mtu"]}  # for when `mtu` is dropped
         for field in _ADJUSTABLE:
             if step.target.get(field, now[field]) != now[field]:
-                links.update(step.id, {field: step.target[field]})
-        if not _made_otherwise(now, step.target):
+                links.update(step.id, field, step.target[field])
+        if not _needs_recreating(now, step.target):
             step.target = {**step.target, "settings": now["settings"]}
 
     def rescue(self, step: Step) -> str | None:
@@ -175,7 +175,7 @@ class Link(NetworkKind, Rescues):
             return Description("delete")
         if not step.found["exists"]:
             return Description("create", fields)
-        remade = _made_otherwise(step.found, step.target)
+        remade = _needs_recreating(step.found, step.target)
         return Description(fields=fields, destructive="makes the link again" if remade else "")
 
 
@@ -184,12 +184,12 @@ def _shown(state: State) -> State:
     return {**{f: state[f] for f in fields if f in state}, **state.get("settings", {})}
 
 
-def _made_otherwise(found: State, target: State) -> bool:
-    return any(found[field] != target.get(field, found[field]) for field in _MADE_WITH)
+def _needs_recreating(found: State, target: State) -> bool:
+    return any(found[field] != target.get(field, found[field]) for field in _FIXED_AT_CREATION)
 
 
-def _in_order(steps: Sequence[Step], side: str) -> list[Step]:
-    """Each after its parent and its master."""
+def _in_dependency_order(steps: Sequence[Step], side: str) -> list[Step]:
+    """The steps, with each link after its parent and its master."""
     states = {step.id: getattr(step, side) for step in steps}
 
     def depth(name: str, seen: tuple[str, ...]) -> int:

@@ -1,124 +1,125 @@
-"""Lists, makes, sets and deletes links."""
+"""Reads, creates, changes and deletes links."""
 
 from __future__ import annotations
 
 import errno
 import struct
-from collections.abc import Iterator
 
-from hostundo.undo.kinds.network import attributes, netlink
-from hostundo.undo.kinds.network.attributes import IP, LINK, RAW, TEXT, U8, U16, U32, Form, Layout
+from hostundo.undo.kinds.network import attributes
+from hostundo.undo.kinds.network.attributes import RAW, TEXT, U32, Layout, link_index, link_name
 from hostundo.undo.model.resource import State
-from hostundo.undo.system.programs import encode
+from hostundo.undo.system import iproute, netlink
+from hostundo.undo.system.programs import decode, encode
 
-_NEW, _DELETE, _GET = 16, 17, 18
-_HEADER = struct.Struct("BxHiII")
-_UP = 1
-_FLAG = Form(any, U8.pack)
-_MODES = {"private": 1, "vepa": 2, "bridge": 4, "passthru": 8}
-_MODE = Form(
-    lambda data: attributes.name_of(_MODES, U32.unpack(data)),
-    lambda name: U32.pack(attributes.value_of(_MODES, name)),
-)
-_INFO = attributes.nested({1: ("kind", TEXT), 2: ("data", RAW)})
-_LAYOUT: Layout = {
-    3: ("name", TEXT),
-    4: ("mtu", U32),
-    5: ("parent", U32),
-    10: ("master", LINK),
-    18: ("info", _INFO),
-    20: ("alias", Form(TEXT.unpack, encode)),
-    37: ("elsewhere", RAW),  # its parent is in another namespace
-}
-# What a link of each kind is made with. A change to one of these makes the link again.
-SETTINGS: dict[str, Layout] = {
-    "bridge": {},
-    "dummy": {},
-    "macvlan": {1: ("mode", _MODE)},
-    "veth": {},
-    "vlan": {1: ("id", U16)},
-    "vrf": {1: ("table", U32)},
+SET, GET = 19, 18
+HEADER = struct.Struct("4xi8x")  # the link's index
+_UP, _LOOPBACK_INDEX, _ALIAS = 1, 1, 20
+# What a link of each kind is created with, by our name and pyroute2's. None can change later.
+_SETTINGS = {
+    "macvlan": {"mode": "macvlan_mode"},
+    "vlan": {"id": "vlan_id"},
+    "vrf": {"table": "vrf_table"},
     "vxlan": {
-        1: ("id", U32),
-        2: ("remote", IP),
-        3: ("parent", LINK),
-        4: ("local", IP),
-        7: ("learning", _FLAG),
-        15: ("port", attributes.number("!H")),
-        16: ("remote6", IP),
-        17: ("local6", IP),
-        25: ("external", _FLAG),
+        "id": "vxlan_id",
+        "remote": "vxlan_group",
+        "local": "vxlan_local",
+        "learning": "vxlan_learning",
+        "port": "vxlan_port",
+        "remote6": "vxlan_group6",
+        "local6": "vxlan_local6",
+        "external": "vxlan_collect_metadata",
     },
 }
-
-
-def _request(values: State, index: int = 0, up: bool | None = None) -> bytes:
-    header = _HEADER.pack(0, 0, index, _UP if up else 0, 0 if up is None else _UP)
-    return header + attributes.pack(_LAYOUT, values)
-
-
-def _decode(reply: bytes) -> tuple[str, State]:
-    found = attributes.unpack_known(_LAYOUT, reply[_HEADER.size :])
-    kind = found.get("info", {}).get("kind")
-    data = found.get("info", {}).get("data", b"")
-    settings = attributes.unpack_known(SETTINGS.get(kind, {}), data)
-    parent = 0 if "elsewhere" in found else found.get("parent", 0)
-    return found["name"], {
-        "exists": True,
-        "kind": kind,
-        "parent": settings.pop("parent", None) or LINK.unpack(U32.pack(parent)),
-        "settings": settings,
-        "up": bool(_HEADER.unpack_from(reply)[3] & _UP),
-        "mtu": found["mtu"],
-        "master": found.get("master"),
-        "alias": found.get("alias", ""),
-    }
+_PARENT_ARGUMENT = {"vxlan": "vxlan_link", "veth": "peer"}
+_SOURCE_MODE = "16"  # logs hold this mode of a macvlan by its number
+_LISTED: Layout = {
+    3: ("name", TEXT),
+    5: ("parent", U32),
+    10: ("master", U32),
+    18: ("info", attributes.nested({1: ("kind", TEXT), 2: ("data", RAW)})),
+    37: ("parent_namespace", RAW),
+}
 
 
 def read(name: str) -> State:
     try:
-        return _decode(netlink.change(_GET, _request({"name": name}))[0])[1]
+        (link,) = iproute.call("link", "get", ifname=encode(name))
     except OSError as error:
         if error.errno != errno.ENODEV:
             raise
         return {"exists": False}
+    kind, settings = link.get(("linkinfo", "kind")), {}
+    for ours, theirs in _SETTINGS.get(kind, {}).items():
+        if (value := link.get(("linkinfo", "data", theirs))) is not None:
+            value = _SOURCE_MODE if value == "source" else value
+            settings[ours] = bool(value) if ours in ("learning", "external") else value
+    parent = link.get("link") if link.get("link_netnsid") is None else None
+    carrier = link.get(("linkinfo", "data", "vxlan_link")) if kind == "vxlan" else None
+    alias = link.get("ifalias", "")  # bytes, if it is not UTF-8
+    return {
+        "exists": True,
+        "kind": kind,
+        "parent": link_name(carrier or parent),
+        "settings": settings,
+        "up": bool(link["flags"] & _UP),
+        "mtu": link.get("mtu"),
+        "master": link_name(link.get("master")),
+        "alias": decode(alias) if isinstance(alias, bytes) else alias,
+    }
 
 
-def every() -> Iterator[tuple[str, State]]:
-    for reply in netlink.dump(_GET, _request({})):
-        try:
-            yield _decode(reply)
-        except OSError:  # its parent or master went while we listed
-            name = attributes.unpack_known({3: _LAYOUT[3]}, reply[_HEADER.size :])["name"]
-            if (state := read(name))["exists"]:
-                yield name, state
+def every() -> dict[str, State]:
+    """The `kind`, `parent` and `master` of each link, by its name."""
+    links = {
+        HEADER.unpack_from(reply)[0]: attributes.unpack_known(_LISTED, reply[HEADER.size :])
+        for reply in netlink.dump(GET, HEADER.pack(0))
+    }
+    names = {index: link["name"] for index, link in links.items()}
+    found = {}
+    for link in links.values():
+        kind = link.get("info", {}).get("kind")
+        if kind == "vxlan":
+            link.update(attributes.unpack_known({3: ("parent", U32)}, link["info"]["data"]))
+        parent = None if "parent_namespace" in link else names.get(link.get("parent"))
+        master = names.get(link.get("master"))
+        found[link["name"]] = {"kind": kind, "parent": parent, "master": master}
+    return found
 
 
 def is_registered(kind: str) -> bool:
-    """Asks without loading a module: a filter by an unknown kind is ignored, so lo gets through."""
-    replies = netlink.dump(_GET, _request({"info": {"kind": kind}}))
-    return all(_HEADER.unpack_from(reply)[2] != 1 for reply in replies)
+    """Whether the kernel has this kind of link now. Asking in this way loads no module.
+
+    The kernel ignores a filter by a kind that it does not know, and so lists lo too.
+    """
+    request = HEADER.pack(0) + attributes.pack(_LISTED, {"info": {"kind": kind}})
+    replies = netlink.dump(GET, request)
+    return all(HEADER.unpack_from(reply)[0] != _LOOPBACK_INDEX for reply in replies)
 
 
 def create(name: str, state: State) -> None:
     kind, parent = state["kind"], state["parent"]
-    values: State = {"name": name}
-    settings = dict(state["settings"])
-    if parent and kind == "vxlan":
-        settings["parent"] = parent
-    elif parent and kind != "veth":
-        values["parent"] = attributes.link_index(parent)
-    data = attributes.pack(SETTINGS.get(kind, {}), settings)
-    if parent and kind == "veth":
-        data = attributes.pack({1: ("peer", RAW)}, {"peer": _request({"name": parent})})
-    values["info"] = {"kind": kind, **({"data": data} if data else {})}
-    netlink.change(_NEW, _request(values), netlink.CREATE | netlink.EXCLUSIVE)
+    arguments = {
+        _SETTINGS[kind][setting]: "source" if value == _SOURCE_MODE else value
+        for setting, value in state["settings"].items()
+    }
+    if parent:  # a veth's is its peer, which is created with it
+        named = encode(parent) if kind == "veth" else link_index(parent)
+        arguments[_PARENT_ARGUMENT.get(kind, "link")] = named
+    iproute.call("link", "add", ifname=encode(name), kind=kind, **arguments)
 
 
-def update(name: str, values: State) -> None:
-    request = _request(values, attributes.link_index(name), values.get("up"))
-    netlink.change(_NEW, request)
+def update(name: str, field: str, value: object) -> None:
+    """Set a link's `alias`, `mtu`, `master` or `up`."""
+    index = link_index(name)
+    if field == "alias":  # pyroute2 appends a NUL, for which the longest aliases have no room
+        netlink.change(SET, HEADER.pack(index) + netlink.attribute(_ALIAS, encode(str(value))))
+    elif field == "master":
+        iproute.call("link", "set", index=index, master=link_index(str(value)) if value else 0)
+    elif field == "up":
+        iproute.call("link", "set", index=index, state="up" if value else "down")
+    else:
+        iproute.call("link", "set", index=index, mtu=value)
 
 
 def delete(name: str) -> None:
-    netlink.change(_DELETE, _request({"name": name}))
+    iproute.call("link", "del", ifname=encode(name))

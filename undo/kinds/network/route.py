@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping, Sequence
 from ipaddress import IPv4Interface, IPv6Interface, ip_address, ip_interface, ip_network
 
-from hostundo.undo.kinds.network import addresses, netlink, routes
+from hostundo.undo.kinds.network import addresses, routes
 from hostundo.undo.kinds.network.attributes import FAMILIES
-from hostundo.undo.kinds.network.base import RoutingKind, take_back
+from hostundo.undo.kinds.network.base import RoutingKind, undo_our_items
 from hostundo.undo.model.context import StepView
 from hostundo.undo.model.errors import HostundoError
 from hostundo.undo.model.kind import Description
@@ -16,7 +16,7 @@ from hostundo.undo.model.resource import Stage, State, Step
 from hostundo.undo.store import rescue
 
 _AUTOMATIC = ("kernel", "ra", "redirect")
-_ASKED = ("type", "via", "source", "onlink", "metrics", "hops", "nexthop")
+_COMPARED = ("type", "via", "source", "onlink", "metrics", "hops", "nexthop")
 
 
 class Route(RoutingKind, Rescues):
@@ -35,8 +35,8 @@ class Route(RoutingKind, Rescues):
 
     def resolve(self, step: Step, wanted: State) -> State:
         path, found = wanted["path"], step.found["paths"]
-        asked = [*_ASKED, "dev"] if "dev" in path else _ASKED
-        if len(found) == 1 and all(found[0].get(field) == path.get(field) for field in asked):
+        compared = [*_COMPARED, "dev"] if "dev" in path else _COMPARED
+        if len(found) == 1 and all(found[0].get(field) == path.get(field) for field in compared):
             return step.found
         scope = "global"
         if step.id.startswith("ipv4") and "via" not in path:
@@ -51,7 +51,7 @@ class Route(RoutingKind, Rescues):
             return step.found
         known = [*recorded["paths"], *left]
         found = [next((one for one in known if _among(one, [p])), p) for p in step.found["paths"]]
-        paths = take_back(step, found, recorded, "paths")
+        paths = undo_our_items(step, found, recorded, "paths")
         kept = [p for p in paths if "dev" not in p or self.link_to_be(p["dev"])["exists"]]
         return {"paths": kept}
 
@@ -106,7 +106,7 @@ class Route(RoutingKind, Rescues):
             with step.trying():
                 for path in live[step.id]:
                     if path not in staying:
-                        routes.delete(step.id, path)
+                        routes.change("del", step.id, path)
                 if self.same({"paths": staying}, step.target):
                     step.target = {"paths": staying}
 
@@ -115,8 +115,8 @@ class Route(RoutingKind, Rescues):
         replacing = bool(live) and not any(_among(path, paths) for path in live)
         for path in paths:
             if not _among(path, live):
-                flags = netlink.REPLACE if replacing and path is paths[0] else netlink.APPEND
-                routes.add(step.id, path, flags)
+                command = "replace" if replacing and path is paths[0] else "append"
+                routes.change(command, step.id, path)
 
     def rescue(self, step: Step) -> str | None:
         lost = any(not _among(path, step.target["paths"]) for path in step.found["paths"])
@@ -136,7 +136,7 @@ def _has_gateway(step: StepView) -> bool:
 
 
 def _among(path: State, paths: Sequence[State]) -> bool:
-    """A path that names no link matches whichever link the kernel chose.
+    """Whether a path is one of these. If it names no link, any that the kernel chose will do.
 
     Protocols are not compared, since IPv6 shows the first one for all paths of a route.
     """

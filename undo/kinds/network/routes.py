@@ -11,20 +11,29 @@ import socket
 import struct
 from collections.abc import Callable, Iterator, Sequence
 
-from hostundo.undo.kinds.network import attributes, netlink
-from hostundo.undo.kinds.network.attributes import FAMILIES, HEX, IP, LINK, U8, U32, Form, Layout
+from hostundo.undo.kinds.network import attributes
+from hostundo.undo.kinds.network.attributes import FAMILIES, HEX, IP, LINK, U8, U32, Codec, Layout
 from hostundo.undo.model.resource import State
-from hostundo.undo.system.netlink_attributes import each
+from hostundo.undo.system import iproute, netlink
 
 MAIN = 254
 TYPES = {"unicast": 1, "local": 2, "blackhole": 6, "unreachable": 7, "prohibit": 8, "throw": 9}
 PROTOCOLS = {"redirect": 1, "kernel": 2, "boot": 3, "static": 4, "ra": 9, "dhcp": 16}
 SCOPES = {"global": 0, "link": 253, "host": 254}
 _NEW, _DELETE, _GET = 24, 25, 26
+_COMMANDS = {
+    "append": (_NEW, netlink.CREATE | netlink.APPEND),
+    "replace": (_NEW, netlink.CREATE | netlink.REPLACE),
+    "del": (_DELETE, 0),
+}
+# Family, the prefix lengths of `to` and `from`, tos, table, protocol, scope, type and flags.
 _HEADER = struct.Struct("8BI")
-_HOP = struct.Struct("HBB4s")
-_ONLINK = 0x4
-_FEW = 32
+_LENGTH_AT, _TABLE_AT, PROTOCOL_AT, TYPE_AT = 1, 4, 5, 7
+_HOP = struct.Struct("HBB4s")  # length, flags, weight less one, link
+_DEV, _VIA, _TABLE = 4, 5, 15  # attributes
+_ONLINK, _CACHED = 0x4, 0x200
+_MOST_TO_SEARCH_FOR = 32  # with more destinations than this, decoding is quicker
+_PLAIN_FIELDS = {"type", "protocol", "scope", "via", "dev", "source", "onlink", "metrics"}
 
 
 def _unpack_hops(data: bytes) -> list[State]:
@@ -46,14 +55,14 @@ def _pack_hop(hop: State) -> bytes:
 _LAYOUT: Layout = {
     1: ("to", IP),
     2: ("from", IP),
-    4: ("dev", LINK),
-    5: ("via", IP),
+    _DEV: ("dev", LINK),
+    _VIA: ("via", IP),
     6: ("metric", U32),
     7: ("source", IP),
     8: ("metrics", attributes.nested({2: ("mtu", U32)})),
-    9: ("hops", Form(_unpack_hops, lambda hops: b"".join(map(_pack_hop, hops)))),
+    9: ("hops", Codec(_unpack_hops, lambda hops: b"".join(map(_pack_hop, hops)))),
     12: ("usage", HEX),
-    15: ("table", U32),
+    _TABLE: ("table", U32),
     20: ("preference", U8),
     30: ("nexthop", U32),
 }
@@ -83,9 +92,9 @@ def _decode(reply: bytes) -> Iterator[tuple[str, State]]:
         path["onlink"] = True
     if not path.get("preference"):
         path.pop("preference", None)
-    if "nexthop" in path or kind >= TYPES["blackhole"]:  # these are only shown, and not taken
+    if "nexthop" in path or kind >= TYPES["blackhole"]:  # the kernel lists these, but rejects them
         path = {key: path[key] for key in path if key not in ("dev", "via", "hops", "onlink")}
-    if family == socket.AF_INET6 and "hops" in path:  # each was added, and can go, by itself
+    if family == socket.AF_INET6 and "hops" in path:  # IPv6 adds and deletes each hop by itself
         for hop in path.pop("hops"):
             plain = {key: hop[key] for key in hop if key != "weight"}
             yield name, {**path, **(plain if hop["weight"] == 1 else {"hops": [hop]})}
@@ -106,7 +115,7 @@ def listing(
         replies = []
     found: dict[str, list[State]] = {}
     for reply in replies:
-        if not _HEADER.unpack_from(reply)[8] & 0x200:  # a cached exception is not a route
+        if not _HEADER.unpack_from(reply)[8] & _CACHED:  # a cached exception is not a route
             for name, path in _decode(reply):
                 found.setdefault(name, []).append(path)
     return found
@@ -120,61 +129,70 @@ def read(names: Sequence[str]) -> dict[str, list[State]]:
         by_length.setdefault(int(length), []).append(IP.pack(address) if int(length) else b"")
     found = {}
     for (family, table), by_length in tables.items():
-        found.update(listing(family, table, _sieve(by_length)))
+        found.update(listing(family, table, _prefilter(by_length)))
     return {name: found.get(name, []) for name in names}
 
 
-def _sieve(by_length: dict[int, list[bytes]]) -> Callable[[bytes], bool]:
-    """Spares decoding the rest of a large table."""
+def _prefilter(by_length: dict[int, list[bytes]]) -> Callable[[bytes], bool]:
+    """A quick test of undecoded routes, so that most of a large table is never decoded."""
 
     def may_match(reply: bytes) -> bool:
-        wanted = by_length.get(reply[1], ())
-        return len(wanted) > _FEW or any(address in reply for address in wanted)
+        wanted = by_length.get(reply[_LENGTH_AT], ())
+        return len(wanted) > _MOST_TO_SEARCH_FOR or any(address in reply for address in wanted)
 
     return may_match
 
 
+def _number_in(reply: bytes, type_: int) -> int | None:
+    found = (value for code, value in netlink.each(reply[_HEADER.size :]) if code == type_)
+    return next(map(U32.unpack, found), None)
+
+
 def link_of(reply: bytes) -> int | None:
     """The index of the link that an undecoded route leaves by."""
-    return next((U32.unpack(v) for code, v in each(reply[_HEADER.size :]) if code == 4), None)
+    return _number_in(reply, _DEV)
+
+
+def table_of(reply: bytes) -> int:
+    """The table of an undecoded route. The header has room only for small numbers."""
+    return reply[_TABLE_AT] if reply[_TABLE_AT] >= MAIN else _number_in(reply, _TABLE) or 0
 
 
 def on_link(family: str, table: int) -> list[str]:
     """The networks that a table reaches with no gateway."""
 
     def direct(reply: bytes) -> bool:
-        return all(code != 5 for code, _ in each(reply[_HEADER.size :]))
+        return all(code != _VIA for code, _ in netlink.each(reply[_HEADER.size :]))
 
     found = listing(family, table, direct)
     return [parse(name)["to"] for name in found if any("dev" in path for path in found[name])]
 
 
-def _request(name: str, path: State) -> bytes:
+def change(command: str, name: str, path: State) -> None:
+    """The command is `append`, `replace` or `del`."""
     key = parse(name)
-    values = {**path, "table": int(key["table"]), "metric": int(key["metric"])}
-    values["to"], length = key["to"].split("/")
-    from_length = "0"
-    if "from" in key:
-        values["from"], from_length = key["from"].split("/")
+    family, table, metric = FAMILIES[key["family"]], int(key["table"]), int(key["metric"])
+    tos, flags = int(key.get("tos", 0)), _ONLINK if path.get("onlink") else 0
+    protocol = attributes.value_of(PROTOCOLS, path["protocol"])
+    scope = attributes.value_of(SCOPES, path["scope"])
+    type_ = attributes.value_of(TYPES, path["type"])
+    if command == "del" and family == socket.AF_INET6 and "via" in path:
+        protocol = 0  # matches any: IPv6 lists every path of a route with the first one's protocol
+    metrics = path.get("metrics", {})
+    if path.keys() <= _PLAIN_FIELDS and metrics.keys() <= {"mtu"} and path["protocol"] != "0":
+        iproute.call(
+            "route", command, family=family, dst=key["to"], src=key.get("from"), tos=tos,
+            table=table, priority=metric or None, proto=protocol, scope=scope, type=type_,
+            flags=flags, gateway=path.get("via"), prefsrc=path.get("source"), metrics=metrics,
+            oif=attributes.link_index(path["dev"]) if "dev" in path else None,
+        )  # fmt: skip
+        return
+    # pyroute2 would drop a nexthop object or a metric that it does not know, and alter protocol 0.
+    values, lengths = {**path, "table": table, "metric": metric}, {"from": "0"}
+    for end in key.keys() & {"to", "from"}:
+        values[end], lengths[end] = key[end].split("/")
     header = _HEADER.pack(
-        FAMILIES[key["family"]],
-        int(length),
-        int(from_length),
-        int(key.get("tos", 0)),
-        0,
-        attributes.value_of(PROTOCOLS, path["protocol"]),
-        attributes.value_of(SCOPES, path["scope"]),
-        attributes.value_of(TYPES, path["type"]),
-        _ONLINK if path.get("onlink") else 0,
+        family, int(lengths["to"]), int(lengths["from"]), tos, 0, protocol, scope, type_, flags
     )
-    return header + attributes.pack(_LAYOUT, values)
-
-
-def add(name: str, path: State, flags: int) -> None:
-    netlink.change(_NEW, _request(name, path), netlink.CREATE | flags)
-
-
-def delete(name: str, path: State) -> None:
-    if name.startswith("ipv6") and "via" in path:  # the gateway is exact; the protocol may not be
-        path = {**path, "protocol": "0"}
-    netlink.change(_DELETE, _request(name, path))
+    operation, how = _COMMANDS[command]
+    netlink.change(operation, header + attributes.pack(_LAYOUT, values), how)

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from hostundo.undo.kinds.network import rules
 from hostundo.undo.kinds.network.attributes import FAMILIES
-from hostundo.undo.kinds.network.base import RoutingKind, take_back
+from hostundo.undo.kinds.network.base import RoutingKind, undo_our_items
 from hostundo.undo.model.errors import HostundoError
 from hostundo.undo.model.kind import Description
 from hostundo.undo.model.resource import Stage, State, Step
@@ -32,7 +32,9 @@ class Rule(RoutingKind):
 
     def restore(self, step: Step, recorded: State) -> State:
         return {
-            "protocols": sorted(take_back(step, step.found["protocols"], recorded, "protocols"))
+            "protocols": sorted(
+                undo_our_items(step, step.found["protocols"], recorded, "protocols")
+            )
         }
 
     def check(self, step: Step) -> None:
@@ -48,16 +50,17 @@ class Rule(RoutingKind):
             wanted = step.target["protocols"]
             with step.trying():
                 if stage is Stage.TEAR_DOWN:
-                    for protocol in _beyond(live, wanted):
+                    for protocol in _surplus(live, wanted):
                         rules.delete(step.id, protocol)
                 else:
-                    for protocol in _beyond(wanted, live):
+                    for protocol in _surplus(wanted, live):
                         rules.add(step.id, protocol)
 
     def describe(self, step: Step) -> Description | None:
-        adding = _beyond(step.target["protocols"], step.found["protocols"])
+        adding = _surplus(step.target["protocols"], step.found["protocols"])
         return Description("create" if adding else "delete") if step.differs else None
 
 
-def _beyond(these: list[int], those: list[int]) -> list[int]:
+def _surplus(these: list[int], those: list[int]) -> list[int]:
+    """The items that `these` has more copies of than `those`, once for each extra copy."""
     return [one for one in set(these) for _ in range(these.count(one) - those.count(one))]

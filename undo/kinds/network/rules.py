@@ -1,23 +1,26 @@
 """Lists, adds and deletes policy rules.
 
 An id is the whole rule: `ipv4 priority 100 from 10.0.0.0/8 table 7`. Copies of it differ only in
-their protocol, which says who added them.
+their protocol, which says who added them. The messages are raw, because pyroute2 drops selectors
+that it does not know, and cannot add a second copy of a rule.
 """
 
 from __future__ import annotations
 
+import errno
 import struct
 
-from hostundo.undo.kinds.network import attributes, netlink
-from hostundo.undo.kinds.network.attributes import FAMILIES, HEX, IP, TEXT, U8, U32, Form, Layout
+from hostundo.undo.kinds.network import attributes
+from hostundo.undo.kinds.network.attributes import FAMILIES, HEX, IP, TEXT, U8, U32, Codec, Layout
 from hostundo.undo.model.resource import State
+from hostundo.undo.system import netlink
 
 OURS = 104  # a protocol number that iproute2 lists for nobody
 ACTIONS = {"lookup": 1, "goto": 2, "nop": 3, "blackhole": 6, "unreachable": 7, "prohibit": 8}
 _NEW, _DELETE, _GET = 32, 33, 34
-_HEADER = struct.Struct("5BxxBI")
+_HEADER = struct.Struct("5BxxBI")  # family, two prefix lengths, tos, table, action, flags
 _INVERT = 0x2
-_NUMBER = Form(U32.unpack, lambda text: U32.pack(int(text)))
+_NUMBER = Codec(U32.unpack, lambda text: U32.pack(int(text)))
 _LAYOUT: Layout = {
     6: ("priority", _NUMBER),
     2: ("from", IP),
@@ -52,7 +55,7 @@ def every(family: str) -> list[tuple[str, int]]:
     try:
         replies = netlink.dump(_GET, _HEADER.pack(FAMILIES[family], *bytes(6)))
     except OSError as error:
-        if not netlink.is_unsupported(error):
+        if error.errno not in (errno.EAFNOSUPPORT, errno.EOPNOTSUPP):  # no policy routing
             raise
         return []
     found = []
@@ -90,9 +93,10 @@ def add(name: str, protocol: int) -> None:
 
 
 def delete(name: str, protocol: int) -> None:
-    """The kernel deletes the first rule that has all that we name, which may be a narrower one.
+    """Delete exactly this rule.
 
-    So those that stand in the way get a copy behind it first, and their originals go with it.
+    The kernel deletes the first rule that has every selector we name, even if it has more. So each
+    such rule ahead of ours is first copied to behind it, and then deleted along with ours.
     """
     listed = every(name.split()[0])
     named = {key: value for key, value in _parse(name).items() if key != "not"}
