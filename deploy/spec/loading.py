@@ -6,7 +6,6 @@ from typing import Any, Literal
 
 from pydantic import Field, TypeAdapter, ValidationError
 
-import hostundo.operations  # noqa: F401  (registers the sections)
 from hostundo.deploy.spec.built_in import PROFILES, profile_names
 from hostundo.deploy.spec.per_host import RenderedSection
 from hostundo.inventories.yaml_file import Document, read_yaml
@@ -14,6 +13,7 @@ from hostundo.operations.base.discretion import may_hold_a_secret
 from hostundo.operations.base.problems import Place, Problem, problems_of, unknown_key, validate
 from hostundo.operations.base.section import SECTIONS
 from hostundo.operations.base.values import Model, Name
+from hostundo.operations.plugin import load_plugins
 
 MOST_FILES = 100
 
@@ -35,6 +35,7 @@ class Spec:
 
 
 def load_spec(file: str) -> Spec:
+    load_plugins()
     merged = Document(file, {})
     header = _read_into(merged, file, [], set())
     sections: dict[str, Any] = {}

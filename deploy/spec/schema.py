@@ -7,6 +7,7 @@ from pydantic import Field, create_model
 
 from hostundo.deploy.spec.loading import Header
 from hostundo.operations.base.section import SECTIONS
+from hostundo.operations.plugin import load_plugins
 
 _NOTES: tuple[str, ...] = ("title", "description", "default")
 _ANYWHERE = {
@@ -17,6 +18,7 @@ _ANYWHERE = {
 
 
 def spec_schema() -> dict[str, Any]:
+    load_plugins()
     sections: dict[str, Any] = {
         name: (section.shape, Field(None, description=inspect.getdoc(section.expand)))
         for name, section in sorted(SECTIONS.items())

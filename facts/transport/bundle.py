@@ -1,4 +1,4 @@
-"""Packs the engine, and the library that it uses, for sending to hosts."""
+"""Packs the engine, and the libraries and plugins that it uses, for sending to hosts."""
 
 import base64
 import json
@@ -9,10 +9,13 @@ import zlib
 from functools import cache
 from importlib.machinery import SourceFileLoader
 from importlib.util import find_spec
+from pathlib import Path
 from types import CodeType
 
 from hostundo import undo
 from hostundo.undo import VERSION
+from hostundo.undo.model.errors import HostundoError
+from hostundo.undo.runtime.libraries import PYROUTE2
 from hostundo.undo.store.contents import digest
 
 # Bytecode is the same throughout the final releases of one minor version.
@@ -85,10 +88,14 @@ def _renamed(code: CodeType, origin: str) -> CodeType:
 
 
 @cache
-def library() -> bytes:
-    spec = find_spec("pyroute2")
-    assert spec and spec.origin
-    return _pack(_sources(os.path.dirname(spec.origin), "pyroute2"))
+def library(name: str = PYROUTE2) -> bytes:
+    """A package as it is installed here, with its Python and text files only."""
+    spec = find_spec(name)
+    if spec and spec.origin and spec.origin.endswith(".py"):
+        if spec.submodule_search_locations:
+            return _pack(_sources(os.path.dirname(spec.origin), name))
+        return _pack({f"{name}.py": Path(spec.origin).read_bytes().decode()})
+    raise HostundoError(f"{name} is not installed as Python source, so cannot be sent to hosts")
 
 
 def pack_ahead(*, whole: bool) -> None:

@@ -1,7 +1,8 @@
 """The contents that a request names by hash, and where the controller finds each."""
 
 import base64
-from collections.abc import Collection, Iterator
+import json
+from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
 
 from hostundo.facts.transport import bundle
@@ -36,8 +37,16 @@ class Payload:
                 self._small_bytes += size
         return {"content": name, "size": size}
 
+    def add_plugins(self, manifest: Mapping[str, State]) -> None:
+        """Plugins go with every request, so that a host never runs an outdated copy."""
+        packages = {name for plugin in manifest.values() for name in plugin["packages"]}
+        sent = {name: bundle.library(name) for name in sorted(packages)}
+        sent[libraries.MANIFEST] = json.dumps(manifest).encode()
+        self._sources.update(sent)
+        self._small += sent
+
     def has(self, name: str) -> bool:
-        return name in self._sources or name == libraries.PYROUTE2
+        return name in self._sources or name in libraries.OURS
 
     def source(self, name: str) -> bytes | Path | None:
         return self._sources.get(name)
@@ -55,7 +64,7 @@ class Payload:
         yield from ["".join(batch)] if batch else ()
 
     def _pieces(self, name: str) -> Iterator[bytes]:
-        source = bundle.library() if name == libraries.PYROUTE2 else self._sources[name]
+        source = bundle.library(name) if name in libraries.OURS else self._sources[name]
         if isinstance(source, bytes):
             yield from (source[at : at + _PIECE] for at in range(0, len(source) or 1, _PIECE))
             return

@@ -1,5 +1,7 @@
 """A section of the spec, and how sections become the changes that are sent to a host."""
 
+import json
+import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -8,12 +10,15 @@ from typing import Any, TypeVar
 
 from pydantic import TypeAdapter
 
+from hostundo.facts.transport import bundle
 from hostundo.facts.transport.engine import Engine
 from hostundo.facts.transport.payload import Payload
 from hostundo.operations.base.budget import unlimited
-from hostundo.undo.model.errors import HostundoError
+from hostundo.undo.kinds import KINDS
+from hostundo.undo.model.errors import EXPECTED, HostundoError, explain
+from hostundo.undo.model.kind import Kind
 from hostundo.undo.model.reports import Report
-from hostundo.undo.model.resource import Change
+from hostundo.undo.model.resource import Change, State
 
 
 @dataclass
@@ -83,6 +88,8 @@ class Section:
 
 
 SECTIONS: dict[str, Section] = {}
+PLUGIN_KINDS: dict[str, State] = {}  # as undo/runtime/plugins.py takes them
+_HEADER = ("version", "name", "extends")
 
 
 def section(
@@ -91,10 +98,30 @@ def section(
     """Make a function from a model to changes a section. Its docstring goes into the schema."""
 
     def register(expand: AnyExpand) -> AnyExpand:
+        _require_free("section", name, name in SECTIONS or name in _HEADER)
         SECTIONS[name] = Section(name, shape, expand, whole_entries)
         return expand
 
     return register
+
+
+def register_kind(name: str, kind: type[Kind]) -> None:
+    """Add a plugin's kind. The package that defines it is sent to hosts whose changes need it."""
+    _require_free("kind", name, name in {*KINDS, "claim", *PLUGIN_KINDS})
+    if not (isinstance(kind, type) and issubclass(kind, Kind)):
+        raise HostundoError(f"the kind {name!r} is not a subclass of Kind", code="plugin-broken")
+    packages = [kind.__module__.partition(".")[0], *kind.libraries]
+    for package in packages:
+        bundle.library(package)  # one that cannot be sent fails now, and not for each host
+    PLUGIN_KINDS[name] = {"class": f"{kind.__module__}:{kind.__name__}", "packages": packages}
+
+
+def _require_free(what: str, name: str, is_taken: bool) -> None:
+    if is_taken:
+        raise HostundoError(f"there is a {what} named {name!r} already", code="plugin-clash")
+    if not re.fullmatch(r"(?!x-)[a-z][a-z0-9_-]*", name):
+        message = f"{name!r} is no name for a {what}: use small letters, digits, - and _"
+        raise HostundoError(message, code="plugin-broken")
 
 
 def expand(sections: Mapping[str, Any], engine: Engine) -> tuple[list[Change], Payload]:
@@ -103,5 +130,21 @@ def expand(sections: Mapping[str, Any], engine: Engine) -> tuple[list[Change], P
     for name, given in sections.items():
         model = given.model(expansion.variables) if isinstance(given, PerHost) else given
         if model is not None:
-            changes += SECTIONS[name].expand(model, expansion)
+            changes += _changes(SECTIONS[name], model, expansion)
+    if used := PLUGIN_KINDS.keys() & {change.kind for change in changes}:
+        expansion.payload.add_plugins({name: PLUGIN_KINDS[name] for name in sorted(used)})
     return changes, expansion.payload
+
+
+def _changes(section: Section, model: Any, expansion: Expansion) -> Iterable[Change]:
+    package = section.expand.__module__.partition(".")[0]
+    if package == "hostundo":
+        return section.expand(model, expansion)
+    try:
+        plain = json.loads(json.dumps(list(section.expand(model, expansion))))
+        return [Change(str(kind), str(name), dict(wanted)) for kind, name, wanted in plain]
+    except EXPECTED:
+        raise
+    except Exception as error:
+        message = f"the plugin {package} fails on the section {section.name}: {explain(error)}"
+        raise HostundoError(message, code="plugin-broken", fix="tell its author") from None

@@ -18,8 +18,9 @@ CASES = [
 @pytest.mark.parametrize("case", CASES)
 def test_contract(case, request):
     host = request.getfixturevalue(case.fixture)
-    host.run(f"set -e\n{case.setup}")
     try:
+        if case.keep:
+            host.run(f"set -e; {case.setup}")
         (case.keep or keep_contract)(case, host)
     finally:
         host.run(f"{case.teardown}\nrm -rf /var/lib/hostundo-rescued")

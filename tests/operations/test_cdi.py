@@ -8,7 +8,6 @@ from hypothesis import strategies as st
 
 from hostundo.operations.base.problems import validate
 from hostundo.operations.base.section import SECTIONS, Expansion
-from hostundo.undo.kinds.cdi import simple_yaml
 from hostundo.undo.kinds.cdi.specs import summarise
 from tests.support import nvidia
 from tests.support.direct import Direct
@@ -81,7 +80,6 @@ def test_hosts_read_yaml_as_a_real_parser_does(style):
     edits = {"env": ["A=it's # no comment", "B=a: b", "name=decoy"], "deviceNodes": [NODE]}
     document = {**spec(edits, name="0000:3b:00.0"), "annotations": {"name": "a b " * 30 + "c"}}
     text = f"# name: decoy\n---\n{yaml.safe_dump(document, **style)}".replace("\n", "\r\n")
-    assert simple_yaml.load(text) == document
     assert summarise(text) == ("example.com/card", ["0000:3b:00.0"], ["/dev/card"])
 
 
@@ -102,7 +100,7 @@ STYLES = st.fixed_dictionaries(
 def test_hosts_read_any_text_that_a_yaml_library_wrote(texts, last, style, newline):
     document = spec({"env": texts, "mounts": [{"hostPath": f"/{last}"}]}, annotations={"a": last})
     text = yaml.dump(document, Dumper=yaml.CSafeDumper, **style)
-    assert simple_yaml.load(text.replace("\n", newline)) == document
+    assert summarise(text.replace("\n", newline)) == summarise(json.dumps(document))
 
 
 @settings(derandomize=True, database=None, max_examples=200, deadline=None)
@@ -127,6 +125,28 @@ devices:
      containerEdits: {deviceNodes: [{path: /dev/b*}, {path: /dev/b, major: null},]}}
 """
     assert summarise(text) == ("example.com/card", ["a", "b"], ["/dev/b"])
+
+
+def test_hosts_read_anchors_and_keep_names_as_text():
+    text = """
+kind: example.com/card
+devices:
+  - &first {name: 010, containerEdits: {deviceNodes: [{path: /dev/card}]}}
+  - {<<: *first, name: 1:30}
+"""
+    assert summarise(text) == ("example.com/card", ["010", "1:30"], ["/dev/card"])
+
+
+def test_hosts_get_pyyaml_only_for_cdi_and_keep_it(bare):
+    engine, kept = Direct(bare), "test -e /var/lib/hostundo/yaml.pack"
+    bare.write("/etc/cdi/other.yaml", "kind: example.com/card\ndevices: [{name: theirs}]\n")
+    engine.apply("name: plain\nsysctl: {net.ipv4.ip_forward: 1}")
+    engine.plan(CARD)
+    assert bare.run(kept, check=False).returncode
+    engine.apply(CARD)
+    bare.run(f"{kept}; hostundo check")
+    bare.run("rm /var/lib/hostundo/yaml.pack")  # as on a host that 0.1.0 prepared
+    assert engine.ask("check", "unchanged")["blockers"] == []
 
 
 def test_any_text_in_a_spec_stays_that_text():

@@ -59,6 +59,7 @@ def _run(command, **_):
         raise OutOfBounds(f"{command} has no stand-in in memory")
 
 
+_LIBRARIES = {"importable": nullcontext, "has_plugins": _nothing, "Lacking": InterruptedError}
 _LOGIN_CHECKS = ("note", "require_sound", "revive_sshd")
 _STAND_INS = {
     "fcntl": {"flock": _nothing, "LOCK_EX": 0, "LOCK_NB": 0},
@@ -68,7 +69,7 @@ _STAND_INS = {
     "time": {name: getattr(time, name) for name in ("gmtime", "monotonic", "strftime")},
     "hostundo.undo.snapshot.baseline": {"cover": _nothing, "check": lambda _: {"differences": []}},
     "hostundo.undo.cli.journal": {"write": _nothing},
-    "hostundo.undo.runtime.libraries": {"PYROUTE2": "library", "importable": nullcontext},
+    "hostundo.undo.runtime.libraries": _LIBRARIES,
     "hostundo.undo.runtime.login.caller": {"of": _nothing},
     "hostundo.undo.runtime.login.checks": dict.fromkeys(
         ["note", "require_sound", "revive_sshd"], _nothing
@@ -110,7 +111,7 @@ _BUILTINS = {
 @cache
 def _registry():
     engine("system.programs").run = _run
-    engine("runtime.install").ask_for_library = _nothing
+    engine("runtime.install")._libraries_to_keep = _nothing
     engine("store.checkpoint").EVERY = 12  # so that short histories resume from one
     kinds = _kinds()
     vars(engine("kinds")).update(kinds)

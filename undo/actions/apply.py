@@ -42,6 +42,8 @@ def apply(request: Request, host: Host) -> Report:
     with locked():
         if plan is None or os.path.exists(places.LOG):
             plan, report = plan_apply(request, host)
+            if report["outcome"] == "unchanged" and host.ledger.entries:
+                install.keep_plugins(host)  # they may have been mended
             if not _ready(report, host):
                 return report
         report = _carry_out(request, plan, report)
@@ -67,7 +69,7 @@ def plan_apply(request: Request, host: Host) -> tuple[Plan, Report]:
         report["warnings"].append(failure(guard.unconfirmed())["error"])
     if plan.pending:
         require_approved(report["fingerprints"], request.get("approved"))
-        install.ask_for_library(host)
+        install.ask_for_libraries(plan.context)
     return plan, report
 
 
@@ -119,7 +121,7 @@ def _carry_out(request: Request, plan: Plan, report: Report) -> Report:
     run = StrictRun(plan, **about)
     logins: State = {}
     try:
-        install.install(host)
+        install.install(plan.context)
         if plan.due and request.get("guard", True):
             logins = guarded.note_logins(host, plan)
         if before:

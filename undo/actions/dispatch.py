@@ -40,9 +40,14 @@ def dispatch(request: Request, host: Host) -> Report:
             from hostundo.undo.recording.abandoned import close_first
 
             action = partial(close_first, action)
-        with libraries.importable(host.contents):
-            report = action(request, host)
-    except EXPECTED as error:
+        with libraries.importable(host):
+            if libraries.has_plugins(host):
+                from hostundo.undo.runtime.plugins import with_plugins
+
+                report = with_plugins(partial(action, request, host), host)
+            else:
+                report = action(request, host)
+    except (*EXPECTED, libraries.Lacking) as error:
         report = failure(error)
     if report.get("error", {}).get("code") == "guard-pending":
         from hostundo.undo.runtime import guard

@@ -77,14 +77,14 @@ def _look(request: Request, host: Host, name: str, tops: list[str]) -> Report:
     require_name(name)
     if "command" in request:
         child.require_runnable(request["command"])
-    ledger = Ledger.open()
+    ledger = host.ledger = Ledger.open()
     ledger.require_whole()
     _require_own_name(ledger, name)
     launcher.check()
     if not request.get("dry"):
         guard.require_none_pending()
     saves = paths.size(tops, paths.moving())
-    install.ask_for_library(host)
+    install.ask_for_libraries(PlanContext(host, "record"))
     plan = {"name": name, "watched": tops, "saves": saves, "steps": [], "fingerprints": {}}
     return {"outcome": "planned", **plan}
 
@@ -99,9 +99,9 @@ def _require_own_name(ledger: Ledger, name: str) -> None:
 
 def _open(host: Host, header: Report, tops: list[str]) -> None:
     host.ledger = Ledger.open()
-    install.install(host)
+    install.install(context := PlanContext(host, "record"))
     baseline.cover(host, tops)
-    space.reserve(context := PlanContext(host, "record"))
+    space.reserve(context)
     if "guard" not in header:
         manifest.save(context, header, tops)
         return

@@ -152,6 +152,9 @@ class Plan:
                 changes += kind.derive(wanted)
         if any(map(context.is_volatile, known)):
             changes += context.host.registry.boot_changes(context)
+        if len(known) < len(self.wants):  # a kind that cannot be asked keeps what it derived
+            derived = ((key, e.wants) for key, e in context.entries.items() if DERIVED in e.wants)
+            changes[:0] = [Change(*key, wants[DERIVED]) for key, wants in derived]
         keys = [Key(c.kind, context.kind(c.kind).identify(c.id)) for c in changes]
         for key, change in zip(keys, changes):
             self.wants.setdefault(key, {})[DERIVED] = change.wanted

@@ -21,10 +21,13 @@ class Registry:
     def __init__(
         self, references: Mapping[str, str], boot_changes: Callable[[Context], Iterable[Change]]
     ) -> None:
-        self.references = references
+        self.references = dict(references)
         self.boot_changes = boot_changes
+        self.plugins: dict[str, Callable[[Context], Kind]] = {}  # how to create their kinds
 
     def create(self, name: str, context: Context) -> Kind:
+        if name in self.plugins:
+            return self.plugins[name](context)
         if name not in self.references:
             raise HostundoError(
                 f"this version of hostundo does not know the kind {name!r}",

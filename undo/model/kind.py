@@ -30,6 +30,7 @@ class Kind:
 
     stages: tuple[Stage, ...] = (Stage.LIVE,)
     volatile = False  # a reboot loses it, so the boot unit writes it again
+    libraries: tuple[str, ...] = ()  # pure-Python packages that it imports, to be kept on the host
 
     def __init__(self, context: Context) -> None:
         self.context = context

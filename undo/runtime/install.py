@@ -10,6 +10,7 @@ import re
 from contextlib import suppress
 
 from hostundo.undo import VERSION
+from hostundo.undo.engine.context import PlanContext
 from hostundo.undo.engine.host import Host
 from hostundo.undo.runtime import libraries
 from hostundo.undo.runtime.loader import packs
@@ -28,17 +29,40 @@ def _version(text: str) -> tuple[int, ...]:
     return tuple(map(int, match[0].split("."))) if match else ()
 
 
-def ask_for_library(host: Host) -> None:
-    current = is_current(host) and os.path.exists(places.LIBRARY)
-    if not current and not host.contents.has(libraries.PYROUTE2):
-        host.contents.missing.add(libraries.PYROUTE2)
+def _libraries_to_keep(context: PlanContext) -> list[str]:
+    """Those that a reset with no controller would need, and that the host lacks in this version."""
+    kinds = filter(context.knows, {key.kind for key in (*context.steps, *context.entries)})
+    needed = {
+        libraries.PYROUTE2,
+        *(name for kind in kinds for name in context.kind(kind).libraries),
+    }
+    current = is_current(context.host)
+    ours = needed.intersection(libraries.OURS)
+    return [name for name in ours if not (current and os.path.exists(libraries.file_of(name)))]
 
 
-def install(host: Host) -> None:
+def ask_for_libraries(context: PlanContext) -> bool:
+    """Whether the controller has yet to send one."""
+    lacking = [name for name in _libraries_to_keep(context) if not context.contents.has(name)]
+    context.contents.missing.update(lacking)
+    return bool(lacking)
+
+
+def keep_plugins(host: Host) -> None:
+    if libraries.has_plugins(host):
+        from hostundo.undo.runtime import plugins
+
+        plugins.keep(host)
+
+
+def install(context: PlanContext) -> None:
+    host = context.host
     launcher.install()
     finish_writes()
-    if host.engine and not (is_current(host) and os.path.exists(places.LIBRARY)):
-        disk.replace(places.LIBRARY, libraries.packed(host.contents, libraries.PYROUTE2) or b"")
+    keep_plugins(host)
+    if host.engine and (names := _libraries_to_keep(context)):
+        for name in names:
+            disk.replace(libraries.file_of(name), libraries.packed(host, name) or b"")
         if not is_current(host):
             disk.remove(places.CHECKPOINT)
             disk.replace(places.ENGINE, host.engine)

@@ -14,7 +14,7 @@ from hostundo.undo.model.errors import EXPECTED, HostundoError, explain
 from hostundo.undo.model.reports import Report, failure
 from hostundo.undo.model.requests import REVERSIBLE
 from hostundo.undo.model.resource import Key, State
-from hostundo.undo.runtime import guard, install, libraries, space, uninstall
+from hostundo.undo.runtime import guard, install, space, uninstall
 from hostundo.undo.store import launcher, places
 from hostundo.undo.store.ledger import Ledger
 
@@ -39,8 +39,7 @@ def undo(
         return {**report, **work(Run(plan, **about))}
     from hostundo.undo.actions.common.reversal import ReversibleRun
 
-    install.ask_for_library(host)
-    if libraries.PYROUTE2 in host.contents.missing:
+    if install.ask_for_libraries(plan.context):
         return report
     space.release()  # the guard's own files need some
     _arm_for_undo(plan, token)
@@ -59,7 +58,7 @@ def _arm_for_undo(plan: Plan, token: str) -> None:
         folder.leave("")  # the guard needs it until the end
     try:
         launcher.check()
-        install.install(host)  # an older engine could not take this run back
+        install.install(plan.context)  # an older engine could not take this run back
         details = {"action": plan.context.action, **note_logins(host, plan)}
         details["stored"] = host.contents.stored()  # all others will be the guard's own copies
         guard.arm(token, details, takes_folder=takes_folder)

@@ -16,6 +16,7 @@ class Cdi(Kind, Watches):
     """Wanted: `devices`, by name. A state adds the host paths that are named but `missing`."""
 
     stages = (Stage.FINISH,)
+    libraries = ("yaml",)
 
     def spec_file(self, name: str) -> str:
         return self.context.reader("path").identify(specs.our_file(name))

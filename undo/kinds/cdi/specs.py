@@ -5,6 +5,8 @@ from __future__ import annotations
 import json
 import os
 from collections.abc import Iterator
+from contextlib import suppress
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 from hostundo.undo.store.contents import digest
@@ -56,13 +58,26 @@ def summarise(text: str) -> Summary:
         raise ValueError("it lacks a kind, or a list of named devices") from None
 
 
+@lru_cache(maxsize=4)  # a plan reads NVIDIA's long file several times
 def _parse(text: str) -> Any:
-    try:
+    with suppress(ValueError):
         return json.loads(text)
-    except ValueError:  # runtimes take YAML under either suffix
-        from hostundo.undo.kinds.cdi.simple_yaml import load
+    import yaml  # runtimes take YAML under either suffix
 
-        return load(text)
+    class Loader(yaml.SafeLoader):
+        """Scalars stay text, so that a name such as 0000:3b:00.0 or 010 is not a number."""
+
+        yaml_implicit_resolvers = {  # noqa: RUF012
+            first: [pair for pair in resolvers if pair[0].endswith((":null", ":merge"))]
+            for first, resolvers in yaml.SafeLoader.yaml_implicit_resolvers.items()
+        }
+
+    try:
+        return next(yaml.load_all(text, Loader), None)
+    except yaml.YAMLError as error:
+        mark = getattr(error, "problem_mark", None)  # its message would quote the file
+        where = f"line {mark.line + 1}" if mark else "it"
+        raise ValueError(f"{where} is not YAML") from None
 
 
 def _host_paths(edits: dict[str, Any]) -> Iterator[str]:

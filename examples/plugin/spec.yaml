@@ -1,0 +1,3 @@
+name: labels
+xattrs:
+  /etc/passwd: {user.team: ops}

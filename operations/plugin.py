@@ -1,0 +1,42 @@
+"""What a plugin's controller side imports, and the loading of the installed plugins."""
+
+from functools import cache
+from importlib.metadata import entry_points
+
+from hostundo.operations.base.native import OWNER, Commands, add, host_operation
+from hostundo.operations.base.section import SECTIONS, Expansion, register_kind, section
+from hostundo.operations.base.values import Model
+from hostundo.undo.model.errors import HostundoError, explain
+from hostundo.undo.model.resource import Change
+
+__all__ = [
+    "OWNER", "Change", "Commands", "Expansion", "Model", "add", "host_operation", "register_kind",
+    "section",
+]  # fmt: skip
+
+GROUP = "hostundo.plugins"
+
+
+def load_plugins() -> None:
+    """Only what reads a spec calls this, so no plugin here can stand in the way of a reset."""
+    if error := _load_once():
+        raise error
+
+
+@cache
+def _load_once() -> HostundoError | None:
+    for entry_point in sorted(entry_points(group=GROUP), key=lambda found: found.name):
+        known = set(SECTIONS)
+        try:
+            entry_point.load()
+            for name in SECTIONS.keys() - known:
+                SECTIONS[name].adapter.json_schema()  # so that a bad model fails here
+        except (Exception, SystemExit) as error:
+            name = entry_point.dist.name if entry_point.dist else entry_point.name
+            clashes = getattr(error, "code", "") == "plugin-clash"
+            return HostundoError(
+                f"the plugin {name} cannot be loaded: {explain(error)}",
+                code="plugin-clash" if clashes else "plugin-broken",
+                fix=f"upgrade it, or remove it with: pip uninstall {name}",
+            )
+    return None

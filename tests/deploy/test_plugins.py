@@ -1,0 +1,138 @@
+"""Plugins, installed with pip into folders that only one command's PYTHONPATH has."""
+
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from hostundo.deploy.testing.stock import assert_same, observe
+
+EXAMPLE = Path(__file__).parents[2] / "examples/plugin"
+SPEC = (EXAMPLE / "spec.yaml").read_text() + 'files: {/etc/ours: {content: "ours\\n"}}\n'
+VALUE = "getfattr --absolute-names --only-values -n user.team /etc/passwd"
+# What a plugin may do wrong on a host, each as a method of its kind.
+FAULTS = {
+    "__init__": "raise SystemExit(7)",
+    "read": "return {'value': b'not JSON'}",
+    "restore": "return None",
+    "review": "raise OSError('no')",
+    "describe": "raise KeyError('no')",
+    "write": "raise RuntimeError('no')",
+}
+
+
+@pytest.fixture(scope="module")
+def installed(tmp_path_factory):
+    source = shutil.copytree(EXAMPLE, tmp_path_factory.mktemp("source") / "plugin")
+    folder = tmp_path_factory.mktemp("site")
+    pip = [sys.executable, "-m", "pip", "install", "--no-deps", "--no-build-isolation", "--quiet"]
+    subprocess.run([*pip, "--target", folder, source], check=True)
+    return folder
+
+
+@pytest.fixture
+def plugin(installed, tmp_path):
+    """A copy of the installed example, to edit."""
+    return shutil.copytree(installed, tmp_path / "site")
+
+
+def having(folder):
+    return {"env": {"PYTHONPATH": str(folder)}}
+
+
+def append(path, text):
+    path.write_text(path.read_text() + text)
+
+
+def test_the_example_is_short():
+    files = [path for path in EXAMPLE.rglob("*") if path.suffix in (".py", ".toml", ".yaml")]
+    assert sum(len(path.read_text().splitlines()) for path in files) < 80
+
+
+def test_the_example_keeps_the_contract(installed, tmp_path, sandbox):
+    for name in ("test_contract.py", "spec.yaml"):
+        shutil.copy(EXAMPLE / name, tmp_path)
+    done = subprocess.run(
+        [sys.executable, "-m", "pytest", "-q", "test_contract.py"],
+        cwd=tmp_path,
+        env={"PYTHONPATH": str(installed), "PATH": "/usr/sbin:/usr/bin:/sbin:/bin"},
+        capture_output=True,
+        text=True,
+    )
+    assert "1 passed" in done.stdout, done.stdout
+
+
+def test_a_host_needs_no_plugin_on_the_controller(bare, cli, installed):
+    original = observe(bare)
+    assert "user.team" in cli(bare, "plan", SPEC, **having(installed)).stdout
+    assert_same(original, observe(bare))
+    cli(bare, "apply", SPEC, "--yes", **having(installed))
+    assert bare.run(VALUE).stdout == "ops"
+
+    assert "xattrs" in cli(bare, "plan", SPEC, status=1).stderr
+    cli(bare, "check")
+    bare.run("setfattr -n user.team -v theirs /etc/passwd")
+    [rescued] = cli.json(bare, "reset", "--yes")["hosts"][bare.name]["rescued"]
+    assert "theirs" in bare.read(rescued["place"])
+    assert_same(original, observe(bare), ignore="hostundo-rescued")
+
+
+def test_a_plugin_that_breaks_on_the_host_blocks_no_other_undo(bare, cli, plugin):
+    methods = "".join(
+        f"    if 'FAULT {name}' in fault:\n        def {name}(self, *_): {body}\n"
+        for name, body in FAULTS.items()
+    )
+    append(
+        plugin / "hostundo_xattrs/kind.py",
+        "fault = open('/dev/shm/fault').read() if os.path.exists('/dev/shm/fault') else ''\n"
+        "assert 'FAULT import' not in fault\n"
+        f"class Xattr(Xattr):\n{methods}",
+    )
+    original = observe(bare)
+    cli(bare, "apply", SPEC, "--yes", **having(plugin))
+    for fault in ("import", *FAULTS):
+        bare.write("/dev/shm/fault", f"FAULT {fault}")
+        done = bare.run("hostundo reset --yes", check=False)
+        assert (done.returncode, done.stderr) == (3, ""), fault
+        said = " ".join(done.stdout.split())
+        assert "the plugin hostundo_xattrs fails on this host" in said, fault
+        assert bare.run(f"test ! -e /etc/ours; {VALUE}").stdout == "ops", fault
+        cli(bare, "apply", 'files: {/etc/ours: {content: "ours"}}', "--yes")
+    bare.run("rm /dev/shm/fault; hostundo reset --yes")
+    assert_same(original, observe(bare))
+
+
+def test_a_mended_plugin_replaces_the_one_on_the_host(bare, cli, plugin, installed):
+    append(plugin / "hostundo_xattrs/kind.py", "Xattr.restore = lambda *_: 1 / 0\n")
+    cli(bare, "apply", SPEC, "--yes", **having(plugin))
+    cli(bare, "apply", SPEC, "--yes", **having(installed))
+    bare.run("hostundo reset --yes")
+
+
+def test_another_plugin_cannot_take_over_a_kind_on_a_host(bare, cli, plugin, installed):
+    cli(bare, "apply", SPEC, "--yes", **having(installed))
+    (plugin / "hostundo_xattrs/kind.py").rename(plugin / "other.py")
+    (plugin / "hostundo_xattrs/kind.py").write_text("from other import Xattr\n")
+    report = cli.json(bare, "apply", SPEC, "--yes", status=1, **having(plugin))["hosts"][bare.name]
+    assert report["error"]["code"] == "plugin-clash"
+    bare.run("hostundo reset --yes")
+
+
+@pytest.mark.parametrize(
+    ("added", "said"),
+    [
+        ("import not_installed", "No module named 'not_installed'"),
+        ("section('files', str)(expand)", "there is a section named 'files' already"),
+        ("register_kind('path', Xattr)", "there is a kind named 'path' already"),
+        ("register_kind('other', dict)", "not a subclass of Kind"),
+    ],
+)
+def test_a_plugin_that_cannot_load_gets_one_error(bare, cli, plugin, added, said):
+    append(plugin / "hostundo_xattrs/section.py", f"{added}\n")
+    errors = " ".join(cli(bare, "plan", SPEC, status=1, **having(plugin)).stderr.split())
+    assert errors.count("Error: the plugin hostundo-xattrs cannot be loaded") == 1
+    assert said in errors
+    assert "pip uninstall hostundo-xattrs" in errors
+    cli(bare, "reset", "--yes", **having(plugin))
