@@ -80,7 +80,7 @@ def test_requests_to_one_host_at_once_take_turns(pyinfra, bare):
     deploy = """
 import gevent
 from pyinfra.context import ctx_host
-from hostundo.facts.pyinfra_engine import PyinfraEngine
+from hostundo.facts.transport.pyinfra_engine import PyinfraEngine
 this = ctx_host.get()
 def ask(action):
     return PyinfraEngine(this, arguments={"_sudo": False}).call({"action": action})

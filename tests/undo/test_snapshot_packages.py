@@ -58,7 +58,7 @@ def test_an_installation_explains_its_own_traces_and_no_others(bare):
 def test_owners_and_versions_agree_with_dpkg(bare):
     paths = ["/usr/bin/ls", "/bin/ls", "/etc/nftables.conf", "/etc/hosts", "/usr/bin/l*"]
     owners, installed, files = Probe(bare).call(
-        "packages", "[owners(paths), installed(), files_of(['libc6'])]", paths=paths
+        "system.packages", "[owners(paths), installed(), files_of(['libc6'])]", paths=paths
     )
     assert owners == {
         "/usr/bin/ls": "coreutils",
