@@ -3,6 +3,7 @@
 import pytest
 
 from tests.support.direct import Direct
+from tests.support.specs import TAKE_OVER
 
 SPEC = """
 name: node
@@ -10,13 +11,8 @@ sysctl: {net.ipv4.ip_forward: 1, net.core.somaxconn: 9000, net.ipv4.conf.all.rp_
 files:
   /etc/node.d/role.conf: {content: "role=worker\\nzone=a\\n"}
   /etc/node.d/limits.conf: {content: "pods=110\\n"}
-edits:
-  /etc/docker/daemon.json: {json: {iptables: false}}
-units:
-  docker.socket: {masked: true}
-  docker.service: {masked: true}
-firewall: {flush: true}
 """
+SPEC += TAKE_OVER
 # Each has a program and a conffile; some have a unit, a user with a home, or an alternative.
 PACKAGES = r"""
 mkdir /root/debs; cd /root/debs

@@ -3,6 +3,7 @@
 import pytest
 
 from hostundo.undo.model.errors import HostundoError
+from tests.support.specs import TAKE_OVER
 
 JOB = """
 version: 1
@@ -10,13 +11,8 @@ name: node
 sysctl: {net.ipv4.ip_forward: 1, net.core.somaxconn: "{{ host.data.backlog }}"}
 files:
   /etc/node.d/token: {content: "hunter2", secret: true}
-edits:
-  /etc/docker/daemon.json: {json: {iptables: false}}
-units:
-  docker.socket: {masked: true}
-  docker.service: {masked: true}
-firewall: {flush: true}
 """
+JOB += TAKE_OVER
 
 
 @pytest.fixture(scope="session")

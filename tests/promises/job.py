@@ -1,5 +1,10 @@
 """The job that faults are thrown at: one of each thing that a lived-in container can change."""
 
+from functools import cached_property
+
+from hostundo.facts.transport.payload import Payload
+from tests.support.direct import Direct
+from tests.support.faults import Traced
 from tests.support.stock import differences, observe
 
 # Files with other references: hard links, a bind mount, and the source of one.
@@ -63,6 +68,36 @@ HOLDS = """
 """
 # By whichever way is there: a kill may come before the host has the command, or after it has gone.
 RESET = "if [ -e /usr/local/sbin/hostundo ]; then hostundo reset --yes; fi"
+
+
+class Trial:
+    """An action to cut short again and again. Any but an apply gets a fresh apply to undo."""
+
+    def __init__(self, host, action, setup=SETUP, spec=SPEC):
+        host.run(setup)
+        self.host = host
+        self.applying = self.victim = Traced(host, *Direct(host).request_for(spec))
+        if action != "apply":
+            self.victim = Traced(host, {"action": action}, Payload())
+        self.original = observe(host)
+
+    @cached_property
+    def resetting(self):
+        return Traced(self.host, {"action": "reset"}, Payload())
+
+    def calls(self, names):
+        self._prepare()
+        calls = self.victim.calls(names)
+        self.host.run(RESET)
+        return calls
+
+    def inject(self, call, fault):
+        self._prepare()
+        return self.victim.inject(call, fault)
+
+    def _prepare(self):
+        if self.victim is not self.applying:
+            assert self.applying.run()["outcome"] == "done"
 
 
 def assert_back(host, original, context, paths=(), **options):

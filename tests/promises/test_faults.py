@@ -4,10 +4,9 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from hostundo.facts.transport.payload import Payload
-from tests.promises.job import HOLDS, RESET, SETUP, SPEC, assert_back
+from tests.promises.job import HOLDS, SETUP, SPEC, Trial, assert_back
 from tests.support.direct import Direct
-from tests.support.faults import WRITES, Traced, fill, sample
+from tests.support.faults import WRITES, fill, sample
 from tests.support.stock import observe
 
 FILES = """
@@ -19,30 +18,18 @@ FILES = """
 
 @pytest.mark.parametrize("action", ["apply", "reset"])
 def test_a_write_fails(lived_in, action):
-    host = lived_in
-    host.run(SETUP)
-    applying = Traced(host, *Direct(host).request_for(SPEC))
-    resetting = Traced(host, {"action": "reset"}, Payload())
-    victim, original = applying if action == "apply" else resetting, observe(host)
-
-    def prepare():
-        if victim is resetting:
-            assert applying.run()["outcome"] == "done"
-
-    prepare()
-    calls = victim.calls(WRITES)
-    host.run(RESET)
+    host, trial = lived_in, Trial(lived_in, action)
+    calls = trial.calls(WRITES)
     faults = [(call, error) for call in calls for error in ("ENOSPC", "EIO")]
     print(len(faults), "faults")
     for fault in sample(faults, 3, action):
-        prepare()
-        report = victim.inject(fault[0], f"error={fault[1]}")
+        report = trial.inject(fault[0], f"error={fault[1]}")
         if (action, report["outcome"]) == ("apply", "done"):
             assert not host.run(HOLDS, check=False).returncode, fault
         elif report["outcome"] in ("rolled-back", "done"):
-            assert_back(host, original, (fault, report["outcome"]))
-        assert resetting.run()["outcome"] in ("done", "unchanged"), (fault, report)
-        assert_back(host, original, fault)
+            assert_back(host, trial.original, (fault, report["outcome"]))
+        assert trial.resetting.run()["outcome"] in ("done", "unchanged"), (fault, report)
+        assert_back(host, trial.original, fault)
 
 
 def small_disk(host):

@@ -4,7 +4,7 @@ import pytest
 
 from hostundo.facts.transport.payload import Payload
 from hostundo.undo.runtime import guard
-from tests.promises.job import HOLDS, RESET, SETUP, SPEC, assert_back
+from tests.promises.job import HOLDS, RESET, SETUP, SPEC, Trial, assert_back
 from tests.support import node
 from tests.support.direct import Direct
 from tests.support.faults import KILL_POINTS, Traced, sample
@@ -15,30 +15,18 @@ from tests.support.stock import observe
 @pytest.mark.parametrize("action", ["apply", "rollback", "reset"])
 @pytest.mark.parametrize("recovery", ["reset", "apply"])
 def test_killed(lived_in, action, recovery):
-    host = lived_in
-    host.run(SETUP)
-    applying = Traced(host, *Direct(host).request_for(SPEC))
-    victim = applying if action == "apply" else Traced(host, {"action": action}, Payload())
-    original = observe(host)
-
-    def prepare():
-        if victim is not applying:
-            assert applying.run()["outcome"] == "done"
-
-    prepare()
-    calls = victim.calls(KILL_POINTS)
-    host.run(RESET)
+    host, trial = lived_in, Trial(lived_in, action)
+    calls = trial.calls(KILL_POINTS)
     print(len(calls), "points")
     for call in sample(calls, 1, action + recovery):
-        prepare()
-        assert victim.inject(call, "signal=KILL")["outcome"] == "unknown", call
+        assert trial.inject(call, "signal=KILL")["outcome"] == "unknown", call
         if recovery == "apply":
-            report = applying.run()
+            report = trial.applying.run()
             assert report["outcome"] in ("done", "unchanged"), (call, report)
             assert not host.run(f"{HOLDS}\nhostundo check", check=False).returncode, call
         done = host.run(RESET, check=False)
         assert not done.returncode, (call, done.stdout, done.stderr)
-        assert_back(host, original, call)
+        assert_back(host, trial.original, call)
 
 
 @pytest.mark.parametrize("recovery", ["reset", "apply"])

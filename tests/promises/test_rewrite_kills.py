@@ -6,11 +6,11 @@ import pytest
 
 from hostundo.facts.transport.payload import Payload
 from tests.promises.job import (
-    RESET,
     SHARED_EDITS,
     SHARED_FILES,
     SHARED_HOLDS,
     SHARED_SETUP,
+    Trial,
     assert_back,
 )
 from tests.support.direct import Direct
@@ -25,30 +25,18 @@ KILL_AT_WRITE = "-e trace=pwrite64 -e inject=pwrite64:signal=KILL:when=1"
 @pytest.mark.parametrize("action", ["apply", "reset"])
 @pytest.mark.parametrize("fault", ["signal=KILL", "error=ENOSPC"])
 def test_cut_short(bare, action, fault):
-    host = bare
-    host.run(SHARED_SETUP)
-    applying = Traced(host, *Direct(host).request_for(SPEC))
-    resetting = Traced(host, {"action": "reset"}, Payload())
-    victim, original = applying if action == "apply" else resetting, observe(host)
-
-    def prepare():
-        if victim is resetting:
-            assert applying.run()["outcome"] == "done"
-
-    prepare()
-    points = victim.calls(KILL_POINTS if "KILL" in fault else WRITES)
+    host, trial = bare, Trial(bare, action, SHARED_SETUP, SPEC)
+    points = trial.calls(KILL_POINTS if "KILL" in fault else WRITES)
     calls = [call for call in points if any(word in call.shown for word in ABOUT)]
-    host.run(RESET)
     print(len(calls), "points")
     for turn, call in enumerate(sample(calls, 2, action + fault)):
-        prepare()
-        victim.inject(call, fault)
+        trial.inject(call, fault)
         if turn % 2:
-            assert applying.run()["outcome"] in ("done", "unchanged"), call
+            assert trial.applying.run()["outcome"] in ("done", "unchanged"), call
             assert not host.run(SHARED_HOLDS, check=False).returncode, call
-        report = resetting.run()
+        report = trial.resetting.run()
         assert report["outcome"] in ("done", "unchanged"), (call, report)
-        assert_back(host, original, call)
+        assert_back(host, trial.original, call)
 
 
 def kill_halfway(host, spec):
