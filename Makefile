@@ -1,8 +1,8 @@
 # Each target installs what it lacks. The demo and the tests need root, for sandbox hosts.
 BIN := .venv/bin
 INSTALLED := .venv/.installed
-# Tests often wait on a host, so there is a worker more than there are cores.
-WORKERS := $(shell n=$$(nproc); echo $$((n < 8 ? n + 1 : 8)))
+# Tests often wait on a host, so there are two workers more than there are cores.
+WORKERS := $(shell n=$$(nproc); echo $$((n < 6 ? n + 2 : 8)))
 PYTEST := $(BIN)/pytest --numprocesses=$(WORKERS) --dist=loadgroup
 # What runs on Debian 11, for its Python 3.9, and on Debian 13, besides all of it on Debian 12.
 ON_OTHER_RELEASES := -m "not vm and not node" tests/contract tests/undo/test_convergence.py
@@ -11,7 +11,7 @@ BENCHMARKS := cleanup fleet kubeadm scale snapshot
 # Tests start the command hundreds of times, and each would compile it anew.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo lint test test-quick test-node test-sweep docs bench $(BENCHMARKS:%=bench-%)
+.PHONY: demo lint test test-all test-quick test-node test-sweep docs bench $(BENCHMARKS:%=bench-%)
 
 demo: $(INSTALLED)
 	$(BIN)/hostundo demo
@@ -22,19 +22,22 @@ lint: $(INSTALLED)
 	$(BIN)/lint-imports
 	$(BIN)/mypy
 
-test: lint
-	$(PYTEST) -m "not node and not sweep"
+test: SELECTED := not node and not sweep
+test-all: SELECTED := not sweep
+test test-all: lint
+	$(PYTEST) -m "$(SELECTED)"
 	HOSTUNDO_TEST_RELEASE=bullseye $(PYTEST) $(ON_OTHER_RELEASES)
 	HOSTUNDO_TEST_RELEASE=trixie $(PYTEST) $(ON_OTHER_RELEASES) tests/undo/firewall/test_flush.py
 
 test-quick: $(INSTALLED)
-	$(PYTEST) -m "unit and not slow"
+	$(PYTEST) --numprocesses=auto -m "unit and not slow"
 
 test-node: $(INSTALLED)
-	$(BIN)/pytest -m node
+	$(PYTEST) --numprocesses=2 -m "node and not sweep"
 
 test-sweep: $(INSTALLED)
 	HOSTUNDO_SWEEP=full $(PYTEST) -rP tests/promises tests/undo/test_guard.py
+	$(PYTEST) -m sweep --ignore=tests/promises --ignore=tests/undo/test_guard.py
 
 docs: $(INSTALLED)
 	$(BIN)/python docs/write_spec_reference.py > docs/spec.md

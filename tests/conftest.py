@@ -35,8 +35,12 @@ def pytest_collection_modifyitems(items):
             item.add_marker(pytest.mark.node)
         if fixtures & VM_FIXTURES:
             item.add_marker(pytest.mark.vm)
-        if item.get_closest_marker("vm"):
-            item.add_marker(pytest.mark.xdist_group("vm"))
+        # Those that share a virtual machine go to one worker. The three groups run side by side.
+        if "cluster" in fixtures:
+            item.add_marker(pytest.mark.xdist_group("cluster"))
+        elif item.get_closest_marker("vm"):
+            group = "node" if item.get_closest_marker("node") else "vm"
+            item.add_marker(pytest.mark.xdist_group(group))
         if not (fixtures & SANDBOX_FIXTURES or _gets_a_host_as_it_runs(item)):
             item.add_marker(pytest.mark.unit)
         if item.path.name in SLOW_FILES:

@@ -5,6 +5,8 @@ installer-ci is run with the tests of the pytest plugin.
 
 from pathlib import Path
 
+import pytest
+
 from tests.support.direct import Direct
 from tests.support.node import hostundo, succeeds
 from tests.support.stock import assert_same, observe
@@ -68,6 +70,7 @@ def test_the_ported_deploy_does_the_same_and_is_undone(sandbox, cli, bare):
     assert_same(before, observe(bare))
 
 
+@pytest.mark.sweep  # tests/node/test_cluster.py takes the same example through a real join
 def test_a_kubeadm_worker_is_prepared_and_given_back(node_vm):
     node_vm.write(KUBELET_UNIT, PACKAGED_UNIT)
     node_vm.run("systemctl daemon-reload")

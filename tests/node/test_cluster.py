@@ -79,6 +79,10 @@ class Worker:
             assert [len(key) >= 40 for key in keys] == [True] * 3
             self.secrets += [secret, *keys]
             host.run(IN_USE[mode])
+            # From another host, which reaches the pod as a pod of another worker would.
+            pod = cluster.kubectl("get", "pod/web", "--output=jsonpath={.status.podIP}").stdout
+            fetched = cluster.control_plane.run(f"curl --max-time 60 http://{pod}/older")
+            assert fetched.stdout == "older\n"
             assert CLUSTER_IP in host.run("conntrack --dump").stdout
             assert {DATABASE, "/var/lib/kubelet/pki/kubelet.key"} <= set(self.files_with_secrets())
 
@@ -115,24 +119,20 @@ def test_a_worker_that_had_no_firewall_or_runtime_is_given_back(cluster, cli):
         worker.host.discard()
 
 
-@pytest.mark.parametrize("mode", IN_USE)
+# The test above has IPVS too.
+@pytest.mark.parametrize(
+    "mode", ["iptables", pytest.param("ipvs", marks=pytest.mark.sweep), "nftables"]
+)
 def test_a_lived_in_worker_is_given_back_with_no_drain(lived_in_worker, cli, mode):
-    """One host serves for all three modes, so each join but the first follows a reset."""
+    """One host serves for every mode, so each join but the first follows a reset."""
     lived_in_worker.serve_and_give_back(cli, mode)
     assert "k8s.io" not in lived_in_worker.host.run("ctr namespaces list").stdout
 
 
-def test_no_file_on_the_disk_has_a_secret_and_the_host_joins_again(lived_in_worker, cluster, cli):
-    host = lived_in_worker.host
+def test_no_file_on_the_disk_has_a_secret(lived_in_worker, cli):
     if not lived_in_worker.secrets:  # this test was run alone
         lived_in_worker.serve_and_give_back(cli, "iptables")
     assert lived_in_worker.files_with_secrets(which="") == []
-    cli(host, "apply", EXAMPLE, "--yes")
-    cluster.join(host)
-    workload.deploy(cluster, host, "another", page="again")
-    # From another host, which reaches the pod as a pod of another worker would.
-    pod = cluster.kubectl("get", "pod/web", "--output=jsonpath={.status.podIP}").stdout
-    assert cluster.control_plane.run(f"curl --max-time 60 http://{pod}/older").stdout == "older\n"
 
 
 def test_credentials_let_a_node_in_without_kubeadm(cluster):
