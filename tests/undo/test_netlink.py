@@ -8,6 +8,7 @@ import pyroute2
 import pytest
 
 from hostundo import undo
+from tests.support import bpf
 
 PRELUDE = """
 import errno, subprocess, sys
@@ -43,7 +44,9 @@ def python(sandbox, tmp_path_factory):
         archive = b64encode(file.read()).decode()
     host = sandbox.container()
     host.run("mkdir /opt/library && base64 -d | tar -xzC /opt/library", stdin=archive)
-    yield lambda program: host.run("unshare --net python3 -", stdin=PRELUDE + dedent(program))
+    yield lambda program: host.run(
+        "unshare --net --mount python3 -", stdin=PRELUDE + dedent(program)
+    )
     host.discard()
 
 
@@ -170,7 +173,7 @@ def test_links_and_addresses_are_stored_as_logs_hold_them_and_put_back_exactly(p
               ip address add fd01::1 peer fd01::2/128 nodad dev lan''')
         assert links.read("m")["settings"] == {"mode": "16"}
         assert repr(links.read("x")["settings"]) == repr(
-            {"id": 5, "remote": "10.9.0.2", "learning": False, "port": 4789, "external": False}
+            {"id": 5, "remote": "10.9.0.2", "learning": False, "external": False, "port": 4789}
         )
         assert links.every()["x"] == {"kind": "vxlan", "parent": "lan", "master": None}
         shown = "ip -oneline address show dev lan scope global; ip -4 -oneline address show dev lan"
@@ -203,4 +206,17 @@ def test_a_batch_with_more_errors_than_the_socket_holds_reports_the_first(python
         from hostundo.undo.kinds.firewall.netlink import CHAIN, Link
         batch = [(CHAIN, 2, {1: b"absent\\0", 3: b"chain\\0"})] * 20_000
         assert error_of(Link().commit, batch, None).errno == errno.ENOENT
+    """)
+
+
+def test_an_xdp_program_is_detached_in_its_own_mode(python):
+    python(f"""
+        sh("mount -t bpf bpf /mnt")
+        sh({bpf.pinned("xdp", "/mnt/early")!r})
+        sh("ip link set lan xdpgeneric pinned /mnt/early; ip link set far xdpdrv pinned /mnt/early")
+        attached = sorted(traffic.xdp_programs())
+        assert [mode for _, mode, _ in attached] == ["native", "generic"]
+        for index, mode, _ in attached:
+            traffic.detach_xdp(index, mode)
+        assert b"xdp" not in sh("ip link")
     """)

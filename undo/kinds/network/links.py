@@ -22,12 +22,12 @@ _SETTINGS = {
     "vxlan": {
         "id": "vxlan_id",
         "remote": "vxlan_group",
-        "local": "vxlan_local",
-        "learning": "vxlan_learning",
-        "port": "vxlan_port",
         "remote6": "vxlan_group6",
+        "local": "vxlan_local",
         "local6": "vxlan_local6",
+        "learning": "vxlan_learning",
         "external": "vxlan_collect_metadata",
+        "port": "vxlan_port",
     },
 }
 _PARENT_ARGUMENT = {"vxlan": "vxlan_link", "veth": "peer"}
