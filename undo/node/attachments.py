@@ -19,6 +19,7 @@ from hostundo.undo.node import bpf
 from hostundo.undo.node.claims import Claim
 from hostundo.undo.node.named import Named, unique
 from hostundo.undo.node.namespaces import Pins
+from hostundo.undo.system import iproute
 from hostundo.undo.system.processes import CGROUPS
 from hostundo.undo.system.walk import Met
 
@@ -45,6 +46,7 @@ class Attachments(Named):
     field = "attached"
 
     def listing(self) -> Mapping[str, Any]:
+        iproute.require()
         pins = Pins(self.context, self.going)
         of_node = pins.of_node() if all(claim.record for claim in pins.claims) else {}
         self._pinned = {}
@@ -116,7 +118,7 @@ class Attachments(Named):
                 self.things[name].detach()
 
     def _drop_filter(self, index: int, found: traffic.Filter) -> None:
-        """The last one goes with the node's qdisc, in one step, so that no kill leaves that."""
+        """Delete a filter. The last goes with the node's qdisc, so a kill cannot leave that."""
         hosts = any(self._qdiscs[index] in c.record.get("qdiscs", ()) for c in self.logged)
         if self._filters[index] == [found] and not hosts:
             traffic.delete_qdisc(index)

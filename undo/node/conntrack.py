@@ -38,9 +38,9 @@ class Flow(NamedTuple):
 
 @contextmanager
 def flushed(context: Context, claims: Sequence[Claim]) -> Iterator[None]:
-    """Around the removal of the node's network, which is the evidence of whose a flow is.
+    """Wrap the removal of the node's network, by which its flows are recognised.
 
-    The flows go before it, in case of a kill, and again after it, since its rules make new ones.
+    Flows are deleted before it, in case of a kill, and again after, since its rules add more.
     """
     tracking = kernel_lines(_COUNT) not in ([], ["0"])
     if not tracking or not any(claim.sort in ("link", "chains", "nftables") for claim in claims):

@@ -68,7 +68,7 @@ class VirtualServices(Named):
         }
 
     def records(self) -> dict[Claim, dict[str, Any]]:
-        """Whose an earlier service is cannot be told yet, so the first claim takes them all."""
+        """Note the services that exist when the first claim is made, since those are spared."""
         earlier = [claim.record.get(self.field, []) for claim in self.logged]
         there = earlier[0] if earlier else list(self.listing())
         return {claim: {self.field: there} for claim in self.claims}

@@ -19,7 +19,7 @@ from hostundo.undo.node.claims import Claim, logged, of_sort
 from hostundo.undo.node.named import Named, unique
 from hostundo.undo.node.sparing import spare
 from hostundo.undo.store.contents import digest
-from hostundo.undo.system import disk
+from hostundo.undo.system import disk, iproute
 from hostundo.undo.system.folders import follow_links
 from hostundo.undo.system.programs import decode, encode
 
@@ -34,6 +34,7 @@ class Links(Named):
     noun = "link"
 
     def listing(self) -> Mapping[str, Any]:
+        iproute.require()
         return {name: link for name, link in links.every().items() if name not in _PERMANENT}
 
     def matches(self, claim: Claim, name: str) -> bool:
@@ -51,12 +52,13 @@ class Links(Named):
 
 
 class Routing(Named):
-    """A thing is a table number, a protocol, and what it takes to delete it."""
+    """Rules, routes and table names, each listed as its table, protocol and how to delete it."""
 
     sorts = ("route-table", "route-protocol")
     noun = "routing"
 
     def listing(self) -> Mapping[str, Any]:
+        iproute.require()
         found: dict[str, tuple[int, int | None, Any]] = {}
         for family in attributes.FAMILIES:
             # Rules come first, so that none is left looking up an empty table.
@@ -156,6 +158,8 @@ class Blackholes(Named):
         super().__init__(context, [claim for claim in claims if claim.name == _FLANNEL])
 
     def listing(self) -> Mapping[str, Any]:
+        iproute.require()
+
         def is_blackhole(reply: bytes) -> bool:
             return reply[routes.TYPE_AT] == routes.TYPES["blackhole"]
 

@@ -35,6 +35,11 @@ def connect() -> Any:
     return connection
 
 
+def require() -> None:
+    """Load pyroute2 while planning, so that a host without it says so before anything changes."""
+    connect()
+
+
 def call(method: str, command: str, **arguments: object) -> Any:
     """Call a method of IPRoute. It ignores arguments that are None, and any that are misspelled."""
     with os_errors():

@@ -43,7 +43,7 @@ class NetworkKind(Kind):
                 step.affected = True
             if step.differs:
                 with step.checking():
-                    iproute.connect()  # a missing library must show before anything changes
+                    iproute.require()
                     if step.wanted is not None:
                         self._check_with_boot_wait(step)
 
