@@ -7,13 +7,12 @@ back its exact bytes and time, or removes it, when the last part goes and nobody
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
-from contextlib import suppress
-from dataclasses import replace
 from functools import cached_property, partial
-from itertools import groupby
 
-from hostundo.undo.kinds.edit.json_text import MAKE_OBJECT, NotAnObjectError
-from hostundo.undo.kinds.edit.parts import JsonObject, JsonValue, Line, Part, clashing, split_id
+from hostundo.undo.kinds.edit.editor import Editor
+from hostundo.undo.kinds.edit.json_text import MAKE_OBJECT
+from hostundo.undo.kinds.edit.others import EMPTY_OBJECT, Others
+from hostundo.undo.kinds.edit.parts import JsonObject, Part, clashing, split_id
 from hostundo.undo.kinds.edit.shared_file import SharedFile
 from hostundo.undo.kinds.edit.updating import Update
 from hostundo.undo.kinds.files.base import CHANGE_OVER, FileKind, made_folders
@@ -22,20 +21,13 @@ from hostundo.undo.kinds.files.reading import file_chunks, same_path
 from hostundo.undo.kinds.files.rejoining import rejoin
 from hostundo.undo.kinds.files.staging import Write
 from hostundo.undo.model.context import Context
-from hostundo.undo.model.errors import EXPECTED, HostundoError
+from hostundo.undo.model.errors import EXPECTED
 from hostundo.undo.model.kind import Description
 from hostundo.undo.model.protocols import Rescues, Saves
-from hostundo.undo.model.resource import Entry, Key, State, Step
+from hostundo.undo.model.resource import Key, State, Step
 from hostundo.undo.store import rescue
-from hostundo.undo.store.contents import digest
 from hostundo.undo.system.folders import follow_links
-from hostundo.undo.system.programs import decode, encode
-
-_AN_OBJECT = digest(b"{}")
-_EDITED_TOO = "others have edited it too, and their edits stay"
-_OF_THE_OLD = ("mtime", "inode", "links")
-_EXACT = ("content", "size", *_OF_THE_OLD)
-_NEW_FILE: State = {"type": "file", "mode": "0644", "owner": 0, "group": 0}
+from hostundo.undo.system.programs import decode
 
 
 class Edit(FileKind, Saves, Rescues):
@@ -44,6 +36,8 @@ class Edit(FileKind, Saves, Rescues):
     def __init__(self, context: Context) -> None:
         super().__init__(context)
         self._files: dict[str, SharedFile] = {}  # as last read, by the path in their ids
+        self._editor = Editor(context)
+        self._others = Others(self._editor, self._files)
         self._reviewed: set[str] = set()
         self._restored: dict[str, State] = {}  # whole files, until they are read back
         self._rescued: set[tuple[str, str]] = set()
@@ -54,7 +48,7 @@ class Edit(FileKind, Saves, Rescues):
 
     @cached_property
     def _edited_files(self) -> set[str]:
-        """Each keeps its id, and so its original, if a link takes its place."""
+        """An edited file keeps its id, and so its original, if a link takes its place."""
         return {key.id for key in self.context.entries if key.kind == "edit"}
 
     def file(self, name: str) -> str:
@@ -68,22 +62,12 @@ class Edit(FileKind, Saves, Rescues):
             try:
                 shared = files.get(path) or SharedFile.on_host(path, self.context.contents)
                 files[path] = self._files[path] = shared
-                states[name] = self._part_state(part, shared.text) if part else shared.state
+                states[name] = self._editor.part_state(part, shared.text) if part else shared.state
                 # Others may have written to it again at once, and that is no failure of ours.
                 states[name] = self._restored.pop(name, states[name])
             except EXPECTED as error:
                 states[name] = error
         return states
-
-    def _part_state(self, part: Part, text: str) -> State:
-        part.check(text)
-        try:
-            value, hold = part.get(text), self.context.contents.hold
-        except NotAnObjectError as error:
-            return {"content": None, "obstacle": str(error)}
-        if value is None:
-            return {"content": None}
-        return {"content": hold(encode(part.meaning(value))), "written": hold(encode(value))}
 
     def same(self, one: State, other: State) -> bool:
         return same_path(one, other) if "type" in one else one["content"] == other["content"]
@@ -92,44 +76,8 @@ class Edit(FileKind, Saves, Rescues):
         return step.found if self.same(step.found, wanted) else {"content": wanted["content"]}
 
     def restore(self, step: Step, recorded: State) -> State:
-        found, left = step.found, step.entry.last_written or {}
-        path, part = split_id(step.id)
-        shared = self._files[path]
-        if shared.is_replaced or shared.path != path:
-            # Through a link, only what is still exactly ours is taken back.
-            written = (left.get("content"), (step.entry.before or left).get("content"))
-            if part is None:
-                what = shared.state["type"] if shared.path == path else "link"
-                step.leave(f"others have put a {what} in its place, and that stays")
-            elif shared.is_replaced or found["content"] not in written:
-                step.leave("")
-            return recorded
-        if shared.state["type"] == "absent" and not self._is_removed_by_us(path):
-            was_there = part is None and recorded["type"] == "file"
-            step.leave("others have deleted it, and it stays deleted" if was_there else "")
-            return recorded
-        ours = (None, _AN_OBJECT, recorded.get("content"), left.get("content"))
-        replaced = isinstance(part, JsonObject) and found["content"] not in ours
-        if replaced or ("obstacle" in found and recorded["content"]):
-            step.leave("others have put a value in the place of an object, and it stays")
-        elif isinstance(part, JsonValue) and _is_lost(step) and not self.same(found, recorded):
-            if found["content"] is None:
-                step.leave("")
-            elif not isinstance(part, JsonObject) and not self._differs_only_in_our_parts(path):
-                step.leave(f"others have given the key `{part.label}` another value, and it stays")
+        self._others.keep_their_replacement(step, recorded)
         return recorded
-
-    def _differs_only_in_our_parts(self, path: str) -> bool:
-        """Then our own values have drifted, and nobody has put another file in its place."""
-        whole = self.context.entries.get(Key("edit", path)) or Entry()
-        bare = self._without_parts(self._files[path], path)
-        return whole.original is not None and self._equivalent(path, bare, whole.original)
-
-    def _is_removed_by_us(self, path: str) -> bool:
-        entry = self.context.entries.get(Key("edit", path)) or Entry()
-        return any(
-            state and state["type"] == "absent" for state in (entry.last_written, entry.before)
-        )
 
     def effects(self, step: Step) -> Iterable[Key]:
         path, part = split_id(step.id)
@@ -156,18 +104,11 @@ class Edit(FileKind, Saves, Rescues):
 
     def without_parts(self, path: str, state: State) -> State:
         """A saved state of the file with our parts as they were before us, itself saved."""
-        bare = self._without_parts(SharedFile.saved(path, state, self.context.contents), path)
+        saved = SharedFile.saved(path, state, self.context.contents)
+        bare = self._editor.without_parts(saved, path)
         if "content" in bare:
             self.context.contents.save(bare["content"])
         return bare
-
-    def _without_parts(self, shared: SharedFile, path: str) -> State:
-        steps = [
-            Step(key, entry, {}, undo=True, target=entry.original)
-            for key, entry in self.context.entries.items()
-            if key.kind == "edit" and self.file(key.id) == path and entry.original is not None
-        ]
-        return self._target(path, steps, shared, True)
 
     def review(self, steps: Sequence[Step]) -> None:
         known = (*self.context.steps, *self.context.entries)
@@ -196,50 +137,11 @@ class Edit(FileKind, Saves, Rescues):
         shared, parts = self._files[path], [step for step in group if step.id != path]
         for whole in (step for step in group if step.id == path and not shared.is_replaced):
             if whole.undo and whole.differs and shared.state["type"] == "file":
-                self._spare_others_file(whole, parts)
+                self._others.keep_their_edits(whole, parts)
             elif not whole.undo and whole.due:
                 self.check_hard_links(whole, shared.path, shared.state, shared.state)
                 if whole.entry.original is not None:
-                    self._start_afresh(whole, parts)
-
-    def _spare_others_file(self, whole: Step, parts: Sequence[Step]) -> None:
-        """Settled now, so that others' later writes to it do not make the plan stale."""
-        due = [step for step in parts if step.due and not step.left_alone]
-        trial = [replace(step, notes=[], leftovers=[]) for step in due]
-        edited = self._edited(self._files[whole.id], trial)
-        if any(step.leftovers or step.blockers for step in trial):
-            return
-        is_theirs = not due and _is_lost(whole) and edited["content"] != whole.target.get("content")
-        if is_theirs or not self._equivalent(whole.id, edited, whole.target):
-            whole.leave(_EDITED_TOO)
-            whole.differs = False
-
-    def _start_afresh(self, whole: Step, parts: Sequence[Step]) -> None:
-        """Where an apply puts our parts in a file that others have deleted or replaced, what
-        they left is the new original. Otherwise a later undo would bring back what they removed.
-        """
-        path = whole.id
-        written = [step for step in parts if step.due and not step.undo and step.entry.original]
-        lost = [s for s in written if isinstance(_part(s), JsonValue) and _is_lost(s)]
-        drifted = lost and all(step.found["content"] for step in lost)
-        if drifted and self._differs_only_in_our_parts(path):
-            return
-        as_before = whole.found.get("content") == (whole.entry.original or {}).get("content")
-        if _is_lost(whole) and not as_before and not self._holds_ours(path):
-            lost.append(whole)
-        for step in lost:
-            step.renew()
-
-    def _holds_ours(self, path: str) -> bool:
-        for key, entry in self.context.entries.items():
-            if key.kind == "edit" and entry.wants and entry.original:
-                file, part = split_id(key.id)
-                with suppress(HostundoError):
-                    if file == path and part:
-                        found = self._part_state(part, self._files[path].text)["content"]
-                        if found and found in _known(entry):
-                            return True
-        return False
+                    self._others.adopt_their_version(whole, parts)
 
     def _check_wanted(self, step: Step, part: Part, clashes: set[str]) -> None:
         whole = Key("path", self.file(step.id))
@@ -268,7 +170,7 @@ class Edit(FileKind, Saves, Rescues):
 
     def rescue(self, step: Step) -> str | None:
         path, part = split_id(step.id)
-        nothing = (None, _AN_OBJECT if isinstance(part, JsonObject) else None)
+        nothing = (None, EMPTY_OBJECT if isinstance(part, JsonObject) else None)
         if part is None or step.found["content"] in nothing:
             return None
         shared = self._files[path]
@@ -304,75 +206,7 @@ class Edit(FileKind, Saves, Rescues):
             for step in (step for step in group if step.undo):
                 step.leave("")
             group = [step for step in group if not step.undo]
-        return self._target(path, group, shared, removable)
-
-    def _target(
-        self, path: str, group: Sequence[Step], shared: SharedFile, removable: bool
-    ) -> State:
-        edited = self._edited(shared, [step for step in group if step.id != path])
-        whole = next((step for step in group if step.id == path), None)
-        return self._whole(whole, shared, edited, removable) if whole else edited
-
-    def _edited(self, shared: SharedFile, steps: Sequence[Step]) -> State:
-        text = shared.text
-        # Removals go first, and inner ones before the objects that hold them.
-        removals = sorted((s for s in steps if not s.target["content"]), key=_depth, reverse=True)
-        in_order = [*removals, *(step for step in steps if step.target["content"])]
-        # Lines do not depend on each other, so go together. Any other part goes alone.
-        for _, batch in groupby(in_order, key=lambda step: isinstance(_part(step), Line) or step):
-            text = self._put(text, {step: _part(step) for step in batch})
-        if text == shared.text:
-            return shared.state
-        data = shared.mark + encode(text)
-        last = self._last_seen(self.file(steps[0].id), shared.state)
-        kept = {name: value for name, value in last.items() if name not in _OF_THE_OLD}
-        file = {"type": "file", "content": self.context.contents.hold(data), "size": len(data)}
-        return {**kept, **file}
-
-    def _put(self, text: str, parts: Mapping[Step, Part]) -> str:
-        values: dict[Part, str | None] = {}
-        for step, part in parts.items():
-            with step.trying():
-                if not self.same(self._part_state(part, text), step.target):
-                    content = step.target.get("written") or step.target["content"]
-                    values[part] = content and decode(self.context.contents.read(content))
-        with step.trying():
-            text = part.put_all(text, values)
-        for step, part in parts.items():
-            emptied = isinstance(part, JsonObject) or not step.target["content"]
-            if step.undo and emptied and not step.leftovers:
-                remains = self._part_state(part, text)["content"]
-                if remains not in (None, step.target["content"]):
-                    step.leave("")  # others have filled the object, or added the same line
-        return text
-
-    def _last_seen(self, path: str, found: State) -> State:
-        """A file that someone has deleted is made again no more open than it was."""
-        entry = self.context.entries.get(Key("edit", path)) or Entry()
-        states = (found, entry.last_written, entry.original)
-        return next((state for state in states if state and state["type"] == "file"), _NEW_FILE)
-
-    def _whole(self, step: Step, shared: SharedFile, edited: State, removable: bool) -> State:
-        """The recorded file if, with our parts gone, that is what is left. Otherwise `edited`."""
-        recorded = step.target
-        if shared.state["type"] == "absent":
-            return recorded
-        if not self._equivalent(step.id, edited, recorded):
-            step.leave(_EDITED_TOO)
-            return edited
-        if recorded["type"] == "absent" and not removable:
-            step.leave("it is mounted, or another program is writing to it, so it stays")
-            return edited
-        if recorded["type"] == "file":
-            exact = {name: recorded[name] for name in _EXACT if name in recorded}
-            step.target = {**edited, **exact}
-        return step.target
-
-    def _equivalent(self, path: str, *states: State) -> bool:
-        try:
-            return len({SharedFile.saved(path, s, self.context.contents).gist for s in states}) == 1
-        except HostundoError:  # without the saved copy, taking our parts out is still right
-            return False
+        return self._editor.target(path, group, shared, removable)
 
     def describe(self, step: Step) -> Description | None:
         path, part = split_id(step.id)
@@ -381,7 +215,7 @@ class Edit(FileKind, Saves, Rescues):
         if part is None or not step.differs or (step.undo and isinstance(part, JsonObject)):
             return None
         shared = self._files[path]
-        public = self.is_public(shared.path, self._last_seen(path, shared.state))
+        public = self.is_public(shared.path, self._editor.last_seen(path, shared.state))
         old, new = (self._shown(state, public) for state in (step.found, step.target))
         if part.label:
             return Description(fields=[(part.label, old, new)], title=path)
@@ -393,25 +227,3 @@ class Edit(FileKind, Saves, Rescues):
         if content and public and self.context.contents.has(content):
             return decode(b"".join(self.context.contents.unverified(content)))
         return content and "(not shown)"
-
-
-def _known(entry: Entry) -> list[str | None]:
-    """The contents that it can have if nobody else has touched it."""
-    return [
-        state.get("content") for state in (entry.last_written, entry.before) if state is not None
-    ]
-
-
-def _is_lost(step: Step) -> bool:
-    """Whether others have removed or changed what we left."""
-    return step.found.get("content") not in _known(step.entry)
-
-
-def _part(step: Step) -> Part:
-    part = split_id(step.id)[1]
-    assert part
-    return part
-
-
-def _depth(step: Step) -> int:
-    return step.id.count("/")
