@@ -10,6 +10,7 @@ import signal
 from contextlib import suppress
 
 from hostundo.undo.model.errors import HostundoError
+from hostundo.undo.system import libc
 from hostundo.undo.system.folders import parent_of
 from hostundo.undo.system.programs import encode
 
@@ -19,9 +20,7 @@ _DETACH, _NO_FOLLOW, _SLAVE = 2, 8, 1 << 19
 
 class Unmounter:
     def __enter__(self) -> Unmounter:
-        import ctypes
-
-        self._ctypes, self._libc = ctypes, ctypes.CDLL(None, use_errno=True)
+        libc.load()  # once here, and not in each child
         requests, self._ask = os.pipe()
         self._hear, answers = os.pipe()
         self._hung = False
@@ -61,22 +60,17 @@ class Unmounter:
                     error = 0
                 except (OSError, HostundoError) as failure:
                     error = getattr(failure, "errno", None) or errno.ELOOP
+                os.chdir("/")  # or we could keep the next mount busy
                 os.write(answers, b"%d" % error)
 
     def _unmount(self, point: str, parent: str | None, lazily: bool) -> None:
         # Under a stacked mount the parent has no name of its own.
         if parent and parent != point:
-            self._check(self._libc.mount(None, self._reach(parent), None, _SLAVE, None))
-        self._check(self._libc.umount2(self._reach(point), _NO_FOLLOW | _DETACH * lazily))
+            libc.call("mount", None, self._reach(parent), None, _SLAVE, None)
+        libc.call("umount2", self._reach(point), _NO_FOLLOW | _DETACH * lazily)
 
     def _reach(self, path: str) -> bytes:
         """Step into the folder above, through no link, and give the last name."""
         with parent_of(path) as folder:
             os.fchdir(folder)
         return encode(os.path.basename(path))
-
-    def _check(self, status: int) -> None:
-        number = self._ctypes.get_errno()
-        os.chdir("/")
-        if status:
-            raise OSError(number, os.strerror(number))

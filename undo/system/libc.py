@@ -3,13 +3,22 @@
 from __future__ import annotations
 
 import os
+from functools import cache
+from typing import Any
+
+
+@cache
+def load() -> Any:
+    import ctypes
+
+    return ctypes.CDLL(None, use_errno=True)
 
 
 def call(name: str, *arguments: object) -> int:
     import ctypes
 
     words = (ctypes.c_long(one) if isinstance(one, int) else one for one in arguments)
-    result: int = getattr(ctypes.CDLL(None, use_errno=True), name)(*words)
+    result: int = getattr(load(), name)(*words)
     if result < 0:
         raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
     return result
