@@ -10,7 +10,7 @@ from glob import glob
 
 from hostundo.undo.node.claims import Claim
 from hostundo.undo.system import disk, systemd
-from hostundo.undo.system.folders import follow_links, within
+from hostundo.undo.system.folders import follow_links_above, within
 from hostundo.undo.system.mounts import Mount, unescape
 from hostundo.undo.system.programs import decode, encode
 
@@ -50,8 +50,7 @@ def _declared() -> set[str]:
     units = (path for folder in systemd.CONFIGURATION for path in glob(f"{folder}/*.mount"))
     points += (_point_of(unit) for unit in units if os.path.isfile(unit))  # a mask is no file
     # Only the folders above are resolved: looking at the mount itself could hang.
-    places = (os.path.split(os.path.normpath(point)) for point in points if point.startswith("/"))
-    return {os.path.join(follow_links(folder), name) for folder, name in places}
+    return {follow_links_above(os.path.normpath(p)) for p in points if p.startswith("/")}
 
 
 def _point_of(unit: str) -> str:

@@ -12,7 +12,6 @@ from hostundo.undo.model.errors import HostundoError
 from hostundo.undo.model.resource import State
 from hostundo.undo.node.claims import Claim
 from hostundo.undo.node.named import Named
-from hostundo.undo.node.remover import remove_if_empty
 from hostundo.undo.node.stop import wait
 from hostundo.undo.node.unmounter import Unmounter
 from hostundo.undo.system import disk, processes
@@ -31,7 +30,7 @@ class Namespaces(Named):
     noun = "netns"
 
     def listing(self) -> Mapping[str, Any]:
-        """Each with its id in the kernel, or with none if only the file is left."""
+        """The namespaces, each with its id in the kernel, or with none if only the file is left."""
         ids = {mount.point: mount.root for mount in read_mounts() if mount.type == "nsfs"}
         return {name: ids.get(f"{FOLDER}/{name}") for name in _names()}
 
@@ -56,7 +55,8 @@ class Namespaces(Named):
             if not _names() and not record["had_mount"] and _folder_is_mount():
                 unmounter.unmount(FOLDER)  # `ip netns` binds it onto itself
         if not record["had_folder"]:
-            remove_if_empty([FOLDER])
+            with self.claims[0].step.trying():
+                disk.remove_if_empty(FOLDER)
         # The kernel takes a namespace's links away some time after its last name.
         if ends and not wait(lambda: ends.keys().isdisjoint(_links()), LINK_PATIENCE):
             for index in ends.keys() & _links().keys():
@@ -92,7 +92,7 @@ class Pins(Named):
     noun = "bpf"
 
     def listing(self) -> Mapping[str, Any]:
-        """In an order in which they can be deleted."""
+        """The pins and their folders, in an order in which they can be deleted."""
         closed = {mount.point for mount in read_mounts()} - {BPF}
         items = walk(BPF, closed.__contains__, root_is_mount=True)
         return {i.path: i.met for i in items if i.met in (Met.FILE, Met.FOLDER_END)}
@@ -109,5 +109,7 @@ class Pins(Named):
                 remove = os.unlink if self.things[path] is Met.FILE else os.rmdir
                 remove(os.path.basename(path), dir_fd=folder)
         for claim in self.claims:
-            above = (up for up in ancestors(claim.name) if up.startswith(f"{BPF}/"))
-            remove_if_empty(up for up in above if up not in claim.record["folders"])
+            for above in ancestors(claim.name):
+                if above.startswith(f"{BPF}/") and above not in claim.record["folders"]:
+                    with claim.step.trying():
+                        disk.remove_if_empty(above)

@@ -4,12 +4,11 @@ from __future__ import annotations
 
 import errno
 import os
-from collections.abc import Callable, Iterable
-from contextlib import suppress
+from collections.abc import Callable
 from typing import NamedTuple
 
 from hostundo.undo.node.releaser import Releaser
-from hostundo.undo.system.folders import ancestors, parent_of
+from hostundo.undo.system.folders import ancestors
 from hostundo.undo.system.mounts import holder_of, read_mounts
 from hostundo.undo.system.walk import IsClosed, Item, Met, walk
 
@@ -52,9 +51,3 @@ def _delete(item: Item, releaser: Releaser) -> str | None:
                 _MOUNTED if error.errno == errno.EBUSY else f"deleting it failed: {error.strerror}"
             )
     return None
-
-
-def remove_if_empty(folders: Iterable[str]) -> None:
-    for folder in sorted(folders, reverse=True):
-        with suppress(OSError), parent_of(folder) as parent:
-            os.rmdir(os.path.basename(folder), dir_fd=parent)

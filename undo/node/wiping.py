@@ -7,7 +7,6 @@ from collections.abc import Iterator, Mapping
 
 from hostundo.undo.model.resource import Key, Step
 from hostundo.undo.node.claims import PATHS, Claim, of_sort
-from hostundo.undo.node.remover import remove_if_empty
 from hostundo.undo.node.survey import our_files
 from hostundo.undo.node.tree import Tree
 from hostundo.undo.node.trees import Trees
@@ -51,8 +50,10 @@ def clean(trees: Trees, *sorts: str) -> None:
                 if not wipe.tree.claim.step.leftovers:
                     phase(wipe)
     for claim in claims:
-        missing = claim.record["missing"]
-        remove_if_empty(up for up in missing if up not in trees.packaged and up not in trees.ours)
+        for folder in sorted(claim.record["missing"], reverse=True):
+            if folder not in trees.packaged and folder not in trees.ours:
+                with claim.step.trying():
+                    disk.remove_if_empty(folder)
     # Or a power cut could bring back a node that the log no longer knows.
     places = {place for claim in claims for place in lineage(claim.record["root"])}
     disk.sync(place for place in places if not os.path.islink(place))

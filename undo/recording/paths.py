@@ -11,7 +11,13 @@ from hostundo.undo.model.resource import State
 from hostundo.undo.snapshot.allowlist import Allowlist, built_in, of_host
 from hostundo.undo.store import places
 from hostundo.undo.store.contents import SAVE_LIMIT
-from hostundo.undo.system.folders import KERNEL_TREES, ancestors, follow_links, lineage
+from hostundo.undo.system.folders import (
+    KERNEL_TREES,
+    ancestors,
+    follow_links,
+    follow_links_above,
+    lineage,
+)
 from hostundo.undo.system.mounts import read_mounts
 from hostundo.undo.system.walk import LONGEST_PATH, Item, Met, Size, measure, walk
 
@@ -27,8 +33,8 @@ def roots(given: Iterable[str]) -> list[str]:
     for path in given:
         if not path.startswith("/") or "\0" in path:
             raise _refusal(f"{path!r} is not an absolute path", "name one such as /opt/app")
-        folder, name = os.path.split(os.path.normpath("/" + path.lstrip("/")))
-        for real in (os.path.join(follow_links(folder), name), follow_links(path)):
+        clean = os.path.normpath("/" + path.lstrip("/"))
+        for real in (follow_links_above(clean), follow_links(path)):
             if real == "/":
                 raise _refusal("the whole of / cannot be watched", _NARROWER)
             if not set(lineage(real)).isdisjoint((*KERNEL_TREES, *OURS)):

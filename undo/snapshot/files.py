@@ -5,7 +5,7 @@ from __future__ import annotations
 import errno
 import os
 import stat
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
 from hashlib import sha256
 from itertools import islice
 from typing import Any
@@ -14,7 +14,9 @@ from hostundo.undo.model.errors import explain
 from hostundo.undo.snapshot import ROOTS, Section
 from hostundo.undo.snapshot.allowlist import Allowlist
 from hostundo.undo.store import places
+from hostundo.undo.system.folders import resolve
 from hostundo.undo.system.mounts import Mount
+from hostundo.undo.system.walk import open_noatime, scan
 
 HASHED_TREES = ("/etc/", "/run/")
 HASH_LIMIT = 16 << 20
@@ -30,11 +32,10 @@ TYPES = {
     stat.S_IFBLK: "block device",
 }
 VANISHED = (errno.ENOENT, errno.ENOTDIR, errno.ELOOP)
-READ = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK | os.O_NOCTTY
 
 
 class Walk:
-    """Fills `entries`, and `unknown` with the reason for each path that it could not read."""
+    """A walk fills `entries`, and `unknown` with the reason for each unreadable path."""
 
     def __init__(
         self, mounts: list[Mount], allowlist: Allowlist, deep: bool, named: Collection[str] = ()
@@ -46,7 +47,7 @@ class Walk:
         self._allowed = allowlist["path"].match
         self._is_bulk = allowlist["bulk"].match
         self._tops = set(ROOTS)
-        self._points = {mount.point for mount in mounts}
+        self._mount_points = {mount.point for mount in mounts}
         # We run from /, whatever it is. An overlay further down is some container's root.
         self._closed = {
             mount.point
@@ -54,7 +55,7 @@ class Walk:
             if not mount.holds_local_files
             or (mount.type == "overlay" and mount.point.count("/") > 2)
         } - {"/"}
-        self._shapes: dict[tuple[int, int, int], dict[str, Any]] = {}
+        self._templates: dict[tuple[int, int, int], dict[str, Any]] = {}
 
     def add_roots(self) -> None:
         for root in ROOTS:
@@ -65,7 +66,7 @@ class Walk:
                 self._add_top(target, bulk=False)
 
     def add_paths(self, paths: Iterable[str], others: Iterable[str] = ()) -> None:
-        """Add paths outside the roots, short of the `others`. A folder counts as a bulk tree."""
+        """Add paths outside the roots, but skip the `others`. A folder counts as a bulk tree."""
         paths = [path for path in paths if not f"{path}/".startswith(_below(ROOTS))]
         self._tops.update(paths, others)
         for path in paths:
@@ -73,12 +74,11 @@ class Walk:
 
     def add_tree(self, top: str) -> None:
         pending = [top]
-        while pending:
-            for folder in self._list(pending.pop(), self.entries, self._closed):
-                if self._is_bulk(folder):
-                    self._add_bulk(folder)
-                else:
-                    pending.append(folder)
+        for folder in self._list(pending, self.entries, self._closed):
+            if self._is_bulk(folder):
+                self._add_bulk(folder)
+            else:
+                pending.append(folder)
 
     def _add_top(self, path: str, bulk: bool) -> None:
         folder, name = os.path.split(path)
@@ -91,40 +91,39 @@ class Walk:
             if real != folder:
                 # The mount table knows what is below by its real name.
                 prefix = os.path.join(real, name) + "/"
-                below = {path + p[len(prefix) - 1 :] for p in self._points if p.startswith(prefix)}
-                self._points |= below
+                below = {
+                    path + p[len(prefix) - 1 :] for p in self._mount_points if p.startswith(prefix)
+                }
+                self._mount_points |= below
                 self._closed |= below
             self._add_bulk(path) if bulk else self.add_tree(path)
 
     def _resolve(self, path: str) -> str | None:
         """Like realpath, but None where that would mean looking into a closed mount."""
-        real, parts, hops = "/", path.split("/")[::-1], 0
-        while parts and hops < 40:
-            step = os.path.normpath(os.path.join(real, parts.pop()))
-            if step in self._closed:
-                return None
-            if os.path.islink(step):
-                target, hops = os.readlink(step), hops + 1
-                parts += target.split("/")[::-1]
-                step = "/" if target.startswith("/") else real
-            real = step
-        return real
+        blocked = False
+
+        def target_of(step: str) -> str | None:
+            nonlocal blocked
+            blocked = blocked or step in self._closed
+            return os.readlink(step) if not blocked and os.path.islink(step) else None
+
+        real = resolve(path, target_of)
+        return None if blocked else real
 
     def _add_bulk(self, top: str) -> None:
-        """List whole levels while they fit the limit, and sum up each folder of the last one."""
+        """List whole levels while they fit the limit, and summarize each folder of the last one."""
         folders, room, levels = [top], BULK_LIMIT, 0
         while folders:
-            for folder in folders:
-                room -= _count(folder, room + 1) if room >= 0 else 0
+            room -= sum(1 for _ in islice(scan(folders.copy()), room + 1))
             if room < 0:
                 self.entries[top]["levels"] = levels
                 for folder in folders:
-                    self._sum_up(folder)
+                    self._summarize(folder)
                 return
-            folders = [f for up in folders for f in self._list(up, self.entries, self._points)]
+            folders = list(self._list(folders, self.entries, self._mount_points))
             levels += 1
 
-    def _sum_up(self, top: str) -> None:
+    def _summarize(self, top: str) -> None:
         entry = self.entries[top]
         entry["folded"] = True
         try:
@@ -133,49 +132,39 @@ class Walk:
             self._failed(top, error)
         if not self._deep:
             return
+        # Saved snapshots hold this hash, so the order of the walk must not change.
         digest, count, pending = sha256(), 0, [top]
         while pending:
             found: Section = {}
-            pending += sorted(self._list(pending.pop(), found, self._points))
+            pending += sorted(self._list([pending.pop()], found, self._mount_points))
             count += len(found)
             for path in sorted(found):
                 found[path].pop("mtime", None)
                 digest.update(ascii((path, found[path])).encode())
         entry.update(count=count, sha256=digest.hexdigest())
 
-    def _list(self, folder: str, into: Section, closed: set[str]) -> list[str]:
-        """Add what is in a folder, and return the folders among it."""
-        folders = []
-        try:
-            descriptor = _open(folder, os.O_DIRECTORY)
-            try:
-                prefix = folder.rstrip("/") + "/"
-                for name in os.listdir(descriptor):
-                    path = prefix + name
-                    if path in self._tops or self._allowed(path):
-                        continue
-                    if path in closed:
-                        into[path] = {"type": "mount"}
-                    elif self._add(path, name, descriptor, into) and path not in OURS:
-                        folders.append(path)
-            finally:
-                os.close(descriptor)
-        except OSError as error:
-            self._failed(folder, error)
-        return folders
+    def _list(self, folders: list[str], into: Section, closed: set[str]) -> Iterator[str]:
+        """Add the entries that `scan` finds in these folders, and yield the subfolders."""
+        for path, entry, descriptor in scan(folders, self._failed):
+            if path in self._tops or self._allowed(path):
+                continue
+            if path in closed:
+                into[path] = {"type": "mount"}
+            elif self._add(path, entry.name, descriptor, into) and path not in OURS:
+                yield path
 
     def _add(self, path: str, name: str, folder: int | None, into: Section) -> bool:
         """Add one entry, and say whether it is a folder."""
         try:
             status = os.lstat(name, dir_fd=folder)
             mode, user, group = key = status.st_mode, status.st_uid, status.st_gid
-            if key not in self._shapes:
-                self._shapes[key] = {
+            if not (template := self._templates.get(key)):
+                template = self._templates[key] = {
                     "type": TYPES[stat.S_IFMT(mode)],
                     "mode": f"{stat.S_IMODE(mode):04o}",
                     "owner": f"{user}:{group}",
                 }
-            entry = self._shapes[key].copy()
+            entry = template.copy()
             type_ = entry["type"]
             if type_ == "file":
                 size = entry["size"] = status.st_size
@@ -204,31 +193,11 @@ def _below(folders: Iterable[str]) -> tuple[str, ...]:
     return tuple(folder + "/" for folder in folders)
 
 
-def _open(name: str, flags: int = 0, folder: int | None = None) -> int:
-    try:
-        return os.open(name, READ | os.O_NOATIME | flags, dir_fd=folder)
-    except PermissionError:
-        # In a user namespace even root may not ask that of an unmapped owner's file.
-        return os.open(name, READ | flags, dir_fd=folder)
-
-
-def _count(folder: str, limit: int) -> int:
-    try:
-        descriptor = _open(folder, os.O_DIRECTORY)
-        try:
-            with os.scandir(descriptor) as names:
-                return sum(1 for _ in islice(names, limit))
-        finally:
-            os.close(descriptor)
-    except OSError:
-        return 0  # Listing it comes next, and reports the reason.
-
-
 def _hash_file(name: str, folder: int | None, size: int) -> str:
-    """Stops at the size that it had, so a file that keeps growing cannot hold the walk."""
+    """The hash of the first `size` bytes, so that a growing file cannot hold up the walk."""
     digest = sha256()
     if size:
-        descriptor = _open(name, 0, folder)
+        descriptor = open_noatime(name, folder)
         try:
             while size > 0 and (chunk := os.read(descriptor, min(size, 1 << 17))):
                 digest.update(chunk)

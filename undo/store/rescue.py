@@ -7,14 +7,17 @@ import json
 import os
 import stat
 import time
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from functools import cache
 
+from hostundo.undo.model.errors import HostundoError
 from hostundo.undo.model.resource import Step
 from hostundo.undo.store import places
 from hostundo.undo.system import disk, programs
+from hostundo.undo.system.folders import follow_links_above, parent_of
 
-COPY_TIMEOUT = 600
+_COPY_TIMEOUT = 600
+_SLOWEST_COPY = 1 << 20  # bytes a second
 _LONGEST_NAME = 240  # bytes, which leaves room to tell names apart
 
 
@@ -82,20 +85,42 @@ def keep_chunks(name: str, chunks: Iterable[bytes]) -> str:
     return secure(path)
 
 
-def move_folder(path: str) -> str:
-    """From another filesystem, it goes only once its copy is on the disk."""
-    place = place_for(path)
-    try:
-        os.rename(path, place)
-    except OSError as error:
-        if error.errno != errno.EXDEV:
-            raise
-        from shutil import rmtree
+def move(
+    path: str, delete: Callable[[str], None], size: Callable[[], int | None] = lambda: 0
+) -> str | None:
+    """Move a file or folder into the rescue folder, and return its new place.
 
-        programs.run(["cp", "-aT", "--", path, place], timeout=COPY_TIMEOUT)
-        programs.run(["sync", "-f", place], timeout=COPY_TIMEOUT)
-        rmtree(path)
-    return secure(place)
+    Where no rename reaches, it is copied, and `delete` is called with the place to remove the
+    original. `size` is asked before that for the bytes to copy: if it says None, nothing moves.
+    """
+    place, name = place_for(path), os.path.basename(path)
+    with parent_of(path) as folder:
+        try:
+            os.rename(name, place, src_dir_fd=folder)
+            return place
+        except OSError as error:
+            if error.errno != errno.EXDEV:
+                raise
+        if (to_copy := size()) is None:
+            return None
+        # Through our descriptor, so that no link that is swapped in above can redirect the copy.
+        _copy(f"/proc/{os.getpid()}/fd/{folder}/{name}", place, to_copy)
+    delete(place)
+    return place
+
+
+def _copy(source: str, place: str, size: int) -> None:
+    """A copy has its name only once it is whole, and on the disk."""
+    partial, timeout = f"{place}.partial", _COPY_TIMEOUT + size / _SLOWEST_COPY
+    try:
+        programs.run(["cp", "-aT", "--", source, partial], timeout=timeout)
+        programs.run(["sync", "-f", os.path.dirname(place)], timeout=timeout)
+    except HostundoError:
+        if os.path.lexists(partial):
+            discard(partial)
+        raise
+    os.rename(partial, place)
+    secure(place)
 
 
 def discard(place: str) -> None:
@@ -104,7 +129,8 @@ def discard(place: str) -> None:
 
     (rmtree if _is_folder(place) else os.unlink)(place)
     while place != places.RESCUED:
-        disk.remove_if_empty(place := os.path.dirname(place))
+        place = os.path.dirname(place)
+        disk.remove_if_empty(follow_links_above(place))
     start_afresh()
 
 
@@ -115,6 +141,6 @@ def keep_bytes(name: str, data: bytes) -> str:
 def keep_state(step: Step) -> str | None:
     """Rescue, as JSON, the state that a step has found."""
     if not step.entry.is_finished:
-        return None  # half of a write of ours, for all that we can tell
+        return None  # it may be our own interrupted write
     text = json.dumps({"id": step.id, "state": step.found}, indent=2) + "\n"
     return keep_bytes(f"{step.key.kind}/{step.id}.json", text.encode())

@@ -7,7 +7,9 @@ import os
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 
+from hostundo.undo.model.errors import HostundoError
 from hostundo.undo.system import libc
+from hostundo.undo.system.folders import parent_of
 
 # Past this many files, one sync of their filesystem is quicker than one sync each.
 MANY = 48
@@ -25,7 +27,7 @@ def sync(paths: Iterable[str]) -> None:
 
 
 def _begin_writing(descriptor: int) -> None:
-    """With all under way, the first fsync commits the journal for the rest too."""
+    """Start a file's writeback. With all started, the first fsync commits the journal for all."""
     with suppress(OSError):
         os.posix_fadvise(descriptor, 0, 0, os.POSIX_FADV_DONTNEED)
 
@@ -71,11 +73,16 @@ def remove(path: str) -> None:
 
 
 def remove_if_empty(folder: str) -> None:
-    try:
-        os.rmdir(folder)
-    except OSError as error:
-        if error.errno not in (errno.ENOENT, errno.ENOTEMPTY, errno.ENOTDIR, errno.EBUSY):
-            raise
+    """Remove an empty folder. One that is a mount point, or is behind a link, stays."""
+    with suppress(FileNotFoundError, NotADirectoryError, HostundoError), parent_of(folder) as up:
+        try:
+            os.rmdir(os.path.basename(folder), dir_fd=up)
+        except OSError as error:
+            expected = error.errno in (errno.ENOENT, errno.ENOTEMPTY, errno.ENOTDIR, errno.EBUSY)
+            # A read-only filesystem refuses before it sees whether there is anything to remove.
+            if not expected and not os.listdir(folder):
+                error.filename = folder
+                raise
 
 
 def read(path: str) -> bytes | None:
@@ -87,6 +94,6 @@ def read(path: str) -> bytes | None:
 
 
 def write_for_user(path: str, data: bytes) -> None:
-    """A file that the user named. A new one is private, since it tells of the whole host."""
+    """Write a file that the user named. A new one is private: it describes the whole host."""
     with open(path, "wb", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
         file.write(data)

@@ -7,6 +7,7 @@ from collections.abc import Collection, Mapping
 from typing import NamedTuple
 
 from hostundo.undo.system import disk
+from hostundo.undo.system.folders import follow_links_above
 from hostundo.undo.system.systemd import UNIT_FOLDER
 
 _DEPENDENCY_FOLDERS = (".wants", ".requires", ".upholds")
@@ -42,7 +43,7 @@ def set_links(present: Mapping[str, str], wanted: Mapping[str, str], kept: Colle
         disk.remove(f"{UNIT_FOLDER}/{place}")
         folder = os.path.dirname(place)
         if folder and folder not in kept:
-            disk.remove_if_empty(f"{UNIT_FOLDER}/{folder}")
+            disk.remove_if_empty(follow_links_above(f"{UNIT_FOLDER}/{folder}"))
     for place in (place for place in wanted if present.get(place) != wanted[place]):
         os.makedirs(os.path.dirname(f"{UNIT_FOLDER}/{place}"), 0o755, exist_ok=True)
         os.symlink(wanted[place], f"{UNIT_FOLDER}/{place}")

@@ -16,32 +16,56 @@ _FOLDER = os.O_PATH | os.O_DIRECTORY | os.O_NOFOLLOW
 _MOST_LINKS = 40
 
 
-def follow_links(path: str, but: Container[str] = ()) -> str:
-    """The path with links resolved, up to the first that someone other than root could change."""
-    reached, remaining, followed = "/", path.split("/")[::-1], 0
-    trusted = True
+def resolve(path: str, target_of: Callable[[str], str | None]) -> str:
+    """Like realpath, but `target_of` is asked at each step for the link to follow, if any.
+
+    In a loop of links it gives up, and the rest of the path stays as it is written.
+    """
+    reached, remaining, links = "/", path.split("/")[::-1], 0
     while remaining:
-        here = os.path.normpath(os.path.join(reached, remaining.pop()))
-        with suppress(OSError):
-            found = os.lstat(here)
-            if stat.S_ISLNK(found.st_mode):
-                trusted &= found.st_uid == 0 and followed < _MOST_LINKS and here not in but
-                if trusted:
-                    followed += 1
-                    target = os.readlink(here)
-                    remaining += target.split("/")[::-1]
-                    here = "/" if target.startswith("/") else reached
-            else:
-                open_to_all = found.st_mode & stat.S_IWOTH and not found.st_mode & stat.S_ISVTX
-                trusted = trusted and found.st_uid == 0 and not open_to_all
-        reached = here
+        folder, reached = reached, os.path.normpath(os.path.join(reached, remaining.pop()))
+        if target := target_of(reached):
+            if (links := links + 1) > _MOST_LINKS:
+                return os.path.normpath(os.path.join(reached, *reversed(remaining)))
+            remaining += target.split("/")[::-1]
+            reached = "/" if target.startswith("/") else folder
     return reached
 
 
-def ancestors(path: str) -> Iterator[str]:
-    """The folders above a path, nearest first, without the root."""
-    while (path := path.rpartition("/")[0]) != "":
+def follow_links(path: str, but: Container[str] = ()) -> str:
+    """The path with links resolved, up to the first that someone other than root could change."""
+    trusted = True
+
+    def target_of(step: str) -> str | None:
+        nonlocal trusted
+        with suppress(OSError):
+            found = os.lstat(step)
+            if stat.S_ISLNK(found.st_mode):
+                trusted = trusted and found.st_uid == 0 and step not in but
+                return os.readlink(step) if trusted else None
+            open_to_all = found.st_mode & stat.S_IWOTH and not found.st_mode & stat.S_ISVTX
+            trusted = trusted and found.st_uid == 0 and not open_to_all
+        return None
+
+    return resolve(path, target_of)
+
+
+def follow_links_above(path: str, but: Container[str] = ()) -> str:
+    """Like `follow_links`, but a link at the path itself stays."""
+    folder, name = os.path.split(path)
+    return os.path.join(follow_links(folder, but), name)
+
+
+def lineage(path: str) -> Iterator[str]:
+    """A path, then each folder above it, nearest first, without /."""
+    while path:
         yield path
+        path = path.rpartition("/")[0]
+
+
+def ancestors(path: str) -> Iterator[str]:
+    """The lineage of a path, without the path itself."""
+    return lineage(path.rpartition("/")[0])
 
 
 @contextmanager
@@ -99,13 +123,6 @@ def opened(path: str, access: int = os.O_RDONLY) -> Iterator[int]:
         yield descriptor
     finally:
         os.close(descriptor)
-
-
-def lineage(path: str) -> Iterator[str]:
-    """A path, then each folder above it, short of /."""
-    while path:
-        yield path
-        path = path.rpartition("/")[0]
 
 
 def within(path: str, folder: str) -> bool:

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from hostundo.undo.model.errors import HostundoError
+from hostundo.undo.system.folders import within
 from hostundo.undo.system.programs import decode
 
 _LOCAL_TYPES = "bcachefs btrfs ext2 ext3 ext4 f2fs jfs overlay ramfs tmpfs vfat xfs zfs"
@@ -40,7 +41,7 @@ def read_mounts(process: int | str = "self") -> list[Mount]:
 
 def holder_of(path: str, table: Sequence[Mount]) -> Mount:
     """The mount that a path with no links in it is on."""
-    above = (m for m in reversed(table) if f"{path}/".startswith(f"{m.point.rstrip('/')}/"))
+    above = (m for m in reversed(table) if within(path, m.point))
     return max(above, key=lambda mount: len(mount.point))
 
 

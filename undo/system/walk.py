@@ -1,8 +1,11 @@
-"""Walks a tree through descriptors. It enters no mount and follows no link, whatever moves.
+"""Walks trees: `walk` for what will be saved or deleted, and `scan` for what is only looked at.
 
+`walk` goes through descriptors. It enters no mount and follows no link, whatever moves.
 A folder is opened first and its mount is checked after, on the descriptor, so nothing can be
 swapped in between. Mount ids tell a bind mount from its parent; device numbers would not. One
 descriptor is open at a time, so depth has no limit.
+
+`scan` goes by name, in the order that its caller picks, and carries on past errors.
 """
 
 from __future__ import annotations
@@ -10,7 +13,7 @@ from __future__ import annotations
 import os
 import stat
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from enum import Enum, auto
 from typing import NamedTuple
 
@@ -20,7 +23,7 @@ from hostundo.undo.system.folders import TYPES, parent_of
 
 LONGEST_PATH = 4096
 _HANDLE = os.O_PATH | os.O_DIRECTORY | os.O_NOFOLLOW
-_LISTING = os.O_RDONLY | os.O_DIRECTORY | os.O_NOATIME
+_READ = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK | os.O_NOCTTY
 
 IsClosed = Callable[[str], bool]
 
@@ -104,22 +107,54 @@ def walk(root: str, is_closed: IsClosed, *, root_is_mount: bool = False) -> Iter
 
 def _files(folder: int, level: _Level, is_closed: IsClosed) -> Iterator[Item]:
     """The files in a folder. Its folders are noted for later."""
+    with suppress(FileNotFoundError), _listing(".", folder) as (_, entries):
+        for entry in entries:
+            path = _join(level.path, entry.name)
+            if is_closed(path):
+                continue
+            if entry.is_dir(follow_symlinks=False):
+                level.folders.append(entry.name)
+            else:
+                yield Item(Met.FILE, folder, entry.name, path)
+
+
+def scan(
+    folders: list[str], on_error: Callable[[str, OSError], None] = lambda folder, error: None
+) -> Iterator[tuple[str, os.DirEntry[str], int]]:
+    """The entries of `folders`, each with its path and its folder's descriptor.
+
+    This empties the list from its end. To descend, the caller appends to it meanwhile.
+    """
+    while folders:
+        folder = folders.pop()
+        prefix = folder.rstrip("/") + "/"
+        try:
+            with _listing(folder) as (descriptor, entries):
+                for entry in entries:
+                    yield prefix + entry.name, entry, descriptor
+        except OSError as error:
+            on_error(folder, error)
+
+
+@contextmanager
+def _listing(
+    name: str, parent: int | None = None
+) -> Iterator[tuple[int, Iterator[os.DirEntry[str]]]]:
+    descriptor = open_noatime(name, parent, os.O_DIRECTORY)
     try:
-        listing = os.open(".", _LISTING, dir_fd=folder)
-    except FileNotFoundError:
-        return
-    try:
-        with os.scandir(listing) as entries:
-            for entry in entries:
-                path = _join(level.path, entry.name)
-                if is_closed(path):
-                    continue
-                if entry.is_dir(follow_symlinks=False):
-                    level.folders.append(entry.name)
-                else:
-                    yield Item(Met.FILE, folder, entry.name, path)
+        with os.scandir(descriptor) as entries:
+            yield descriptor, entries
     finally:
-        os.close(listing)
+        os.close(descriptor)
+
+
+def open_noatime(name: str, folder: int | None, flags: int = 0) -> int:
+    """Open a file to read it, without changing its access time. It must not be a link."""
+    try:
+        return os.open(name, _READ | os.O_NOATIME | flags, dir_fd=folder)
+    except PermissionError:
+        # In a user namespace even root may not ask that of an unmapped owner's file.
+        return os.open(name, _READ | flags, dir_fd=folder)
 
 
 def _join(folder: str, name: str) -> str:

@@ -17,6 +17,7 @@ from hostundo.undo.model.resource import State
 from hostundo.undo.store import places
 from hostundo.undo.store.contents import CHUNK, digest, read_chunks
 from hostundo.undo.system import disk
+from hostundo.undo.system.folders import follow_links_above
 from hostundo.undo.system.programs import encode
 
 # What fills a file while its size is changed. Most formats allow it, so the file stays usable.
@@ -132,7 +133,7 @@ def drop(path: str) -> None:
     if is_pending(path):
         os.unlink(_note(path))
         disk.sync([places.REWRITES])
-        disk.remove_if_empty(places.REWRITES)
+        disk.remove_if_empty(follow_links_above(places.REWRITES))
 
 
 def drop_drafts() -> None:
@@ -141,4 +142,4 @@ def drop_drafts() -> None:
         for name in os.listdir(places.REWRITES):
             if name.endswith("~"):
                 os.unlink(f"{places.REWRITES}/{name}")
-        disk.remove_if_empty(places.REWRITES)
+        disk.remove_if_empty(follow_links_above(places.REWRITES))

@@ -21,7 +21,7 @@ SEARCH_SECONDS = 60
 
 
 class References:
-    """It reads the mount tables once, when they are first needed."""
+    """The hard links and bind mounts of files. Mount tables are read once, when first needed."""
 
     @cached_property
     def _mounts(self) -> dict[str, Mount]:
@@ -52,7 +52,7 @@ class References:
         return path in self._mounts
 
     def is_bound(self, path: str) -> bool:
-        """Whether it is a mount point, or the source of one."""
+        """Whether the path is a mount point, or the source of one."""
         if self.is_mount_point(path):
             return True
         point = next(filter(self.is_mount_point, ancestors(path)), "/")
@@ -89,19 +89,22 @@ class References:
         self, top: str, inodes: Container[int], deadline: float, skip: str = ""
     ) -> Iterator[tuple[int, str]]:
         """The names of these inodes below a folder, on its own mount."""
+        from hostundo.undo.system.walk import scan
+
         folders = [top]
-        while folders and time.monotonic() < deadline:
-            with suppress(OSError), os.scandir(folders.pop()) as entries:
-                for entry in entries:
-                    if entry.path == skip or self.is_mount_point(entry.path):
-                        continue
-                    if entry.is_dir(follow_symlinks=False):
-                        folders.append(entry.path)
-                    elif entry.inode() in inodes:
-                        yield entry.inode(), entry.path
+        for path, entry, _ in scan(folders):
+            if time.monotonic() >= deadline:
+                return
+            if path == skip or self.is_mount_point(path):
+                continue
+            with suppress(OSError):
+                if entry.is_dir(follow_symlinks=False):
+                    folders.append(path)
+                elif entry.inode() in inodes:
+                    yield entry.inode(), path
 
     def names_near(self, path: str, inodes: Container[int]) -> Iterator[tuple[int, str]]:
-        """Their names on the mount that holds `path`, the nearest first."""
+        """The names of these inodes on the mount that holds `path`, the nearest first."""
         deadline, searched = time.monotonic() + SEARCH_SECONDS, ""
         for folder in (*ancestors(path), "/"):
             yield from self.names(folder, inodes, deadline, skip=searched)

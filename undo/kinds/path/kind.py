@@ -24,7 +24,7 @@ from hostundo.undo.model.protocols import Rescues, Saves
 from hostundo.undo.model.resource import Key, Stage, State, Step
 from hostundo.undo.store import rescue
 from hostundo.undo.store.contents import SAVE_LIMIT
-from hostundo.undo.system.folders import ancestors, follow_links
+from hostundo.undo.system.folders import ancestors, follow_links_above, within
 
 TREE_LIMIT = 10_000
 _CHANGING_LIMIT = 64 << 20  # bytes of a file that is copied through memory
@@ -42,13 +42,12 @@ class Path(FileKind, Saves, Rescues):
         self._steps: dict[str, Step] = {}  # all of this kind's, also those that are only effects
 
     def identify(self, name: str) -> str:
-        """With a slash at its end, it is the folder that the name leads to."""
-        folder, base = os.path.split(name)
-        return os.path.normpath(os.path.join(follow_links(folder, self._our_links), base))
+        """A name that ends in a slash means the folder that it leads to."""
+        return os.path.normpath(follow_links_above(name, but=self._our_links))
 
     @cached_property
     def _our_links(self) -> set[str]:
-        """They may go in this very run, so nothing is reached through them."""
+        """The links that we made. This run may remove them, so no path is resolved through one."""
         return {
             key.id
             for key, entry in self.context.entries.items()
@@ -78,30 +77,30 @@ class Path(FileKind, Saves, Rescues):
         return same_path(one, other)
 
     def resolve(self, step: Step, wanted: State) -> State:
-        found, shape = step.found, wanted["type"]
-        if shape == "absent":
+        found, type_ = step.found, wanted["type"]
+        if type_ == "absent":
             spared = wanted.get("only_link") not in (None, found.get("link"))
             return found if spared else dict(ABSENT)
-        if (step.entry.original or found)["type"] != shape:
+        if (step.entry.original or found)["type"] != type_:
             # A dropped field holds its original, but a file's mode is no mode for a folder.
             wanted = {name: (step.wanted or {}).get(name) for name in wanted}
-        kept = _last_as(step, shape)
-        target: State = {"type": shape}
-        if shape == "file":
+        kept = _latest_of_type(step, type_)
+        target: State = {"type": type_}
+        if type_ == "file":
             target.update(content=wanted["content"], size=wanted["size"])
-        if shape == "link":
+        if type_ == "link":
             target["link"] = wanted["link"]
         elif wanted.get("secret"):
             target.update(mode=wanted.get("mode") or "0600", secret=True)
         else:
-            usual = "0644" if shape == "file" else "0755"
+            usual = "0644" if type_ == "file" else "0755"
             target["mode"] = {**kept, **wanted}.get("mode") or usual
         for field in ("owner", "group"):
-            target[field] = _number(step, field, {**kept, **wanted}.get(field) or 0)
+            target[field] = _numeric_id(step, field, {**kept, **wanted}.get(field) or 0)
         handed_over = any(kept.get(field) != target[field] for field in ("owner", "group"))
-        if shape == "file" and handed_over and not (step.wanted or {}).get("mode"):
+        if type_ == "file" and handed_over and not (step.wanted or {}).get("mode"):
             target["mode"] = f"{int(target['mode'], 8) & 0o1777:04o}"  # as chown does
-        if xattrs := (found if found["type"] == shape else kept).get("xattrs"):
+        if xattrs := (found if found["type"] == type_ else kept).get("xattrs"):
             target["xattrs"] = xattrs
         return target
 
@@ -124,10 +123,10 @@ class Path(FileKind, Saves, Rescues):
         if step.undo:
             return ()
         made = made_folders(self.context, step.id) if step.target["type"] != "absent" else []
-        inside = (path for path in self._emptied(step) if not is_temporary(path))
+        inside = (path for path in self._removed_inside(step) if not is_temporary(path))
         return [*made, *(Key("path", path) for path in inside)]
 
-    def _emptied(self, step: Step) -> list[str]:
+    def _removed_inside(self, step: Step) -> list[str]:
         """What is inside a folder that is to go. All of it is saved, and comes back."""
         if step.undo or step.found["type"] != "directory" or step.target["type"] == "directory":
             return []
@@ -233,13 +232,16 @@ class Path(FileKind, Saves, Rescues):
             return self._rescue_folder(step.id) if left.get("type") != "directory" else None
         return None
 
-    def _rescue_folder(self, path: str) -> str:
+    def _rescue_folder(self, path: str) -> str | None:
+        from shutil import rmtree
+
         self._refuse_mounts(path)
-        return rescue.move_folder(path)
+        place = rescue.move(path, lambda place: rmtree(path))
+        return place and rescue.secure(place)
 
     def _refuse_mounts(self, folder: str) -> None:
         for point in self.references.mount_points:
-            if f"{point}/".startswith(f"{folder}/"):
+            if within(point, folder):
                 message = f"{point} is a mount point, and nothing is deleted through one"
                 raise HostundoError(message, code="mounted", fix=f"umount {point}")
 
@@ -252,7 +254,7 @@ class Path(FileKind, Saves, Rescues):
                 if content := self._superseded.get(step):
                     original = self.context.contents.chunks(content)
                     step.rescued.append(rescue.keep_chunks(step.id, original))
-                for path in self._emptied(step):
+                for path in self._removed_inside(step):
                     inside = self._steps.get(path)
                     if is_temporary(path):  # from an undo that was killed as it refilled the folder
                         yield Write(path, self.read(path), dict(ABSENT), step)
@@ -282,29 +284,29 @@ class Path(FileKind, Saves, Rescues):
         public = self.is_public(step.id, step.found, step.target, *secrecy)
         description = describe_path(step, self.context.contents, public=public)
         with step.checking():
-            if inside := [] if step.blockers else self._emptied(step):
+            if inside := [] if step.blockers else self._removed_inside(step):
                 description.destructive = f"removes {len(inside)} paths inside, saved for undo"
         return description
 
 
 def _has_other_content(step: Step) -> bool:
-    """Whether it is a file that holds neither what we wrote nor what we are to restore."""
+    """Whether the path is a file that holds neither what we wrote nor what we are to restore."""
     known = (step.entry.last_written or {}, step.entry.before or {}, step.target)
     return step.found["type"] == step.target["type"] == "file" and all(
         state.get("content") != step.found["content"] for state in known
     )
 
 
-def _last_as(step: Step, shape: str) -> State:
-    """How it last stood as this type, which gives what the spec leaves out."""
+def _latest_of_type(step: Step, type_: str) -> State:
+    """The path's latest state of this type, which fills in what the spec leaves out."""
     entry = step.entry
     latest = (
         (step.found, entry.last_written) if entry.is_finished else (entry.last_written, step.found)
     )
-    return next((s for s in (*latest, entry.original) if s and s["type"] == shape), {})
+    return next((s for s in (*latest, entry.original) if s and s["type"] == type_), {})
 
 
-def _number(step: Step, field: str, name: str | int) -> int:
+def _numeric_id(step: Step, field: str, name: str | int) -> int:
     if isinstance(name, int):
         return name
     import grp
