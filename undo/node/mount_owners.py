@@ -37,7 +37,7 @@ def node_mounts(table: Sequence[Mount], claims: Sequence[Claim]) -> dict[Mount, 
 
 
 def _height(mount: Mount, by_id: dict[int, Mount]) -> int:
-    """How many mounts it is stacked on."""
+    """How many mounts this one is stacked on."""
     height, below = 0, by_id.get(mount.parent)
     while below and below is not mount and below.point == mount.point:
         height, mount, below = height + 1, below, by_id.get(below.parent)
@@ -54,7 +54,7 @@ def _declared() -> set[str]:
 
 
 def _point_of(unit: str) -> str:
-    """systemd takes it from the unit's name, and refuses a `Where=` that says otherwise."""
+    """A unit's mount point. systemd takes it from the name, and refuses any other `Where=`."""
     escaped = encode(os.path.basename(unit).removesuffix(".mount").replace("-", "/"))
     return "/" + decode(re.sub(rb"\\x([0-9a-f]{2})", lambda m: bytes([int(m[1], 16)]), escaped))
 

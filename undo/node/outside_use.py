@@ -31,7 +31,7 @@ def uses(trees: Sequence[Tree], cgroups: Sequence[str], *, stopped: bool) -> lis
 
 
 class _Search:
-    """It compares paths as their filesystem knows them, since mounts give one file many names."""
+    """A search by device and path within it, since mounts give one file many names."""
 
     def __init__(self, trees: Sequence[Tree], cgroups: Sequence[str], *, stopped: bool) -> None:
         self._trees, self._stopped = trees, stopped
@@ -91,7 +91,7 @@ class _Search:
         by_id = {mount.id: mount for mount in table}
 
         def is_under_claim(mount: Mount) -> bool:
-            """True also of the copies that propagate from there to other mounts and namespaces."""
+            """Whether a mount is under a claim, or is a copy that propagated from there."""
             while (parent := by_id.get(mount.parent)) and parent is not mount:
                 if self._claimed(*_place(mount.point, parent)):
                     return True

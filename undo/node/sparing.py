@@ -25,7 +25,7 @@ def spare(selected: Mapping[str, Claim], notes: Mapping[str, str]) -> dict[str, 
 
 
 def cgroups_outside_pods() -> str:
-    """Runtimes name a container's cgroup after it."""
+    """The cgroups outside the pods', as text. A container's cgroup has its id in its name."""
     found = set()
     for pid in filter(str.isdigit, os.listdir("/proc")):
         with suppress(ProcessLookupError):

@@ -23,7 +23,7 @@ def unit_names(claims: Sequence[Claim]) -> list[str]:
 
 
 def find_cgroups(claims: Sequence[Claim]) -> dict[Claim, str]:
-    """A stopped unit may name no cgroup, though its shims are still in it."""
+    """Each claim's cgroup. A stopped unit may name none, though its shims are still in it."""
     shown = systemd.show(unit_names(claims), "ControlGroup", "Slice")
     cgroups = {}
     for claim in of_sort(claims, *PROCESSES):
@@ -93,7 +93,7 @@ def _running(claims: Sequence[Claim]) -> list[str]:
 
 
 def _ask_to_stop(claims: Sequence[Claim]) -> None:
-    """A unit that refuses shows when they are read back."""
+    """Ask systemd to stop the units. One that refuses shows when they are read back."""
     if names := _running(claims):
         systemd.systemctl("stop", "--no-block", units=names, check=False)
 

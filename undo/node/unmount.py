@@ -45,7 +45,7 @@ def unmount(claims: Sequence[Claim]) -> None:
 
 
 def _waits_on(mount: Mount, stuck: Mount) -> bool:
-    """Whether trying it would hang as well, or reach the wrong mount."""
+    """Whether unmounting `mount` would hang as `stuck` did, or reach the wrong mount."""
     same_server = mount.device == stuck.device and not mount.holds_local_files
     return same_server or within(mount.point, stuck.point) or within(stuck.point, mount.point)
 

@@ -79,7 +79,7 @@ def parse(text: str, source: str) -> list[str]:
 
 
 def check(entry: str, source: str = "allow") -> str:
-    """An entry in its one spelling, or an error that says what is wrong with it."""
+    """An entry in canonical form, or an error that says what is wrong with it."""
     rest = entry.replace("\t#", " #").partition(" #")[0].strip()
     prefix = ACROSS_BOOTS + " " if rest.split()[:1] == [ACROSS_BOOTS] else ""
     rest = rest[len(prefix) :].lstrip()

@@ -62,7 +62,7 @@ def sysctls(allowlist: Allowlist) -> Section:
 
 
 def _add_sysctls(folder: int, prefix: str, allowed: Callable[[str], bool], values: Section) -> None:
-    """By descriptor, since each step of a path costs much in /proc. It closes `folder`."""
+    """Add the keys in `folder`, and close it. In /proc, descriptors are faster than paths."""
     try:
         for name in os.listdir(folder):
             if not allowed(key := prefix + name.replace(".", "/")):

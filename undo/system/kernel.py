@@ -23,7 +23,7 @@ def kernel_lines(path: str) -> list[str]:
 
 
 def loaded_modules() -> list[str]:
-    """The newest first, and none that is built in."""
+    """The loaded modules, newest first, and none that is built in."""
     return [line.split()[0] for line in kernel_lines("/proc/modules")]
 
 

@@ -17,7 +17,7 @@ RPM = ("rpm", "--query", "--all", "--nodigest", "--nosignature", "--queryformat"
 
 
 def manager() -> str | None:
-    """Either "dpkg" or "rpm". A host may have both programs, but fills only one database."""
+    """The package manager, "dpkg" or "rpm". A host may have both, but fills only one database."""
     if find_program("dpkg-query") and os.path.exists(DPKG_STATUS) and os.path.getsize(DPKG_STATUS):
         return "dpkg"
     return "rpm" if find_program("rpm") else None
@@ -64,7 +64,7 @@ def _real_names() -> Callable[[str], str]:
 
 
 def with_dependencies(packages: Iterable[str]) -> set[str]:
-    """These packages, and every installed one that they need or recommend at any remove."""
+    """These packages, and every installed one that they need or recommend, directly or not."""
     needs: dict[str, list[str]] = {}
     providers: dict[str, list[str]] = {}
     for name, needed, provided in _relations():
@@ -108,7 +108,7 @@ def _relations() -> Iterator[tuple[str, list[str], list[str]]]:
 
 
 def _shipped(packages: set[str] | None, names: set[str] | None = None) -> Iterator[tuple[str, str]]:
-    """With `names`, it may pass over the packages that ship nothing by any of those names."""
+    """The paths that packages ship. Those that ship none of the `names` may be skipped."""
     if manager() == "dpkg":
         for name, stem, _ in _dpkg_rows():
             if packages is None or name in packages:

@@ -50,7 +50,7 @@ def cgroup_of(process: int | str) -> str:
 
 
 def describe(pids: Sequence[int]) -> str:
-    """Such as `pid 812 (backup, state D)`."""
+    """Processes as a message names them, such as `pid 812 (backup, state D)`."""
     return first_few([_described(pid) for pid in pids], MOST_NAMED)
 
 
@@ -66,7 +66,7 @@ def start_time(pid: int) -> str | None:
 
 
 def _stat(pid: int) -> tuple[str, list[str]]:
-    """Its program, whose name may hold anything, and the fields after that."""
+    """A process's name, which may hold any character, and the fields of its stat after that."""
     head, _, tail = _read(f"/proc/{pid}/stat").rpartition(") ")
     return head.partition("(")[2], tail.split()
 
@@ -124,7 +124,7 @@ def link_of(process: int | str, name: str) -> str:
 
 
 def _read(path: str) -> str:
-    """Nothing, for a process or cgroup that has just gone, or a cgroup of threads."""
+    """A file's text. It is empty if the process or cgroup has gone, or the cgroup is threaded."""
     try:
         return decode(disk.read(path) or b"")
     except OSError as error:

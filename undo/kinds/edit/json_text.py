@@ -13,7 +13,7 @@ from hostundo.undo.model.errors import HostundoError
 MAKE_OBJECT = "make it one, or remove it"
 _SPACE = re.compile(r"[ \t\r\n]*")
 _DECODER = json.JSONDecoder()
-_SLIPS = {
+_MISTAKES = {
     ("/", "#"): "JSON has no comments",
     ("\xa0",): "it has a no-break space",
     ("\u201c", "\u201d", "'"): 'JSON takes only straight double quotes (")',
@@ -51,11 +51,11 @@ def check(text: str) -> None:
 
 
 def _cause(text: str, error: json.JSONDecodeError) -> str:
-    """The slips that are hard to see, or that other formats allow, by name."""
+    """Why JSON does not parse. It names mistakes that are hard to see, or valid elsewhere."""
     before, rest = text[: error.pos].rstrip(), text[error.pos :]
     if before.endswith(",") and rest.startswith(("}", "]")):
         return "a comma comes before this closing bracket"
-    return next((slip for start, slip in _SLIPS.items() if rest.startswith(start)), error.msg)
+    return next((slip for start, slip in _MISTAKES.items() if rest.startswith(start)), error.msg)
 
 
 def _is_blank(text: str) -> bool:
@@ -119,7 +119,7 @@ def _find(
 
 @lru_cache(maxsize=8)
 def _members(text: str, start: int) -> tuple[list[Member], dict[str, list[Member]]]:
-    """Those of the object at `start`: in order, and by key."""
+    """The members of the object at `start`: in order, and by key."""
     members, position = [], _skip(text, start + 1)
     by_key: dict[str, list[Member]] = {}
     while text[position] != "}":

@@ -78,8 +78,9 @@ class Others:
             whole.differs = False
 
     def adopt_their_version(self, whole: Step, parts: Sequence[Step]) -> None:
-        """Where an apply puts our parts in a file that others have deleted or replaced, what
-        they left is the new original. Otherwise a later undo would bring back what they removed.
+        """Take a file that others have deleted or replaced as the new original, in an apply.
+
+        Otherwise a later undo would bring back what they removed.
         """
         path = whole.id
         written = [step for step in parts if step.due and not step.undo and step.entry.original]

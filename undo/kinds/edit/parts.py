@@ -43,7 +43,7 @@ class Part:
         return text
 
     def meaning(self, value: str) -> str:
-        """The same for any two ways of writing one value."""
+        """A value in canonical form, which is the same however it is written."""
         return value
 
     def holders(self) -> list[str]:
@@ -62,7 +62,7 @@ class Line(Part):
 
     @classmethod
     def put_all(cls, text: str, values: Mapping[Part, str | None]) -> str:
-        """In one pass over the text. Of a line that stands twice, only the first goes."""
+        """Put many lines in one pass. Of a line that appears twice, only the first is removed."""
         going = {part.get(text) for part, value in values.items() if value is None}
         added = [value for part, value in values.items() if value and part.get(text) is None]
         kept = []
@@ -128,7 +128,7 @@ class JsonValue(Part):
 
 
 class JsonObject(JsonValue):
-    """Only its being there is ours, so it goes only when it is empty."""
+    """An object that we made to hold our keys. It is removed only when it is empty."""
 
     def get(self, text: str) -> str | None:
         value = super().get(text)

@@ -60,7 +60,7 @@ class Update:
         raise HostundoError("another program keeps replacing it", fix="stop that, and try again")
 
     def _attempt(self) -> bool:
-        """False if others came in between, and nothing of ours is in the file."""
+        """Try the update once. False means that others wrote first, and we changed nothing."""
         shared = SharedFile.on_host(self.path, self.contents)
         if shared.is_replaced or shared.path != self.path:
             raise HostundoError("it was replaced after it was read", fix="try again")
@@ -100,7 +100,7 @@ class Update:
         return True
 
     def _remove(self, shared: SharedFile) -> bool:
-        """It is moved aside first, so that a last write to it can still be seen."""
+        """Remove the file. It is moved aside first, so that a late write can still be seen."""
         _rename(self.path, self.temporary, 0)
         disk.sync([os.path.dirname(self.path)])
         if self._displaced_is_closed() and still_as_read(self.temporary, shared.state):
@@ -201,7 +201,7 @@ class Update:
 
 
 def _rename(source: str, destination: str, flags: int) -> None:
-    """Both are in one folder."""
+    """Rename within one folder, with the flags of renameat2(2)."""
     old, new = (os.fsencode(os.path.basename(path)) for path in (source, destination))
     with parent_of(destination) as parent:
         try:

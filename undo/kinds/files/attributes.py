@@ -33,7 +33,7 @@ def read_xattrs(descriptor: int) -> dict[str, str]:
 
 
 def set_attributes(descriptor: int, target: State, *, inherit: bool = False) -> None:
-    """With `inherit`, it keeps the extended attributes that its folder gave it."""
+    """Set a file's attributes. With `inherit`, it keeps the xattrs that its folder gave it."""
     # Changing the owner drops capabilities and set-user-ID bits, so it goes first.
     os.fchown(descriptor, target["owner"], target["group"])
     if not inherit:
@@ -49,7 +49,7 @@ def set_attributes(descriptor: int, target: State, *, inherit: bool = False) -> 
 
 
 def shuts_out(old: State, new: State) -> bool:
-    """Whether someone who may open it with the old attributes may not with the new."""
+    """Whether someone who may open a file with the old attributes may not with the new."""
     mode, acl = int(old["mode"], 8), "system.posix_acl_access"
     return bool(
         mode & ~int(new["mode"], 8) & 0o066

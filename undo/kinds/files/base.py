@@ -73,7 +73,7 @@ class FileKind(Kind, Files, Rebases, Checks):
         return Stage.SOURCES if early else Stage.FILES
 
     def is_public(self, path: str, *states: State) -> bool:
-        """Whether others can read it, both before this run and after."""
+        """Whether others can read the file, both before this run and after."""
         for folder in ancestors(path):
             step = self.context.steps.get(Key("path", folder))
             for state in (step.target, step.found) if step else ():
@@ -99,12 +99,12 @@ class FileKind(Kind, Files, Rebases, Checks):
 
     @property
     def references(self) -> References:
-        """They are shared within the plan, since reading them goes through every process."""
+        """The references, shared within a plan, since reading them goes through every process."""
         return self.context.shared(References)
 
     @property
     def run_references(self) -> References:
-        """Read anew for the writes, since a run first stops units and ends mounts."""
+        """The references, read anew for the writes, since a run first stops units and unmounts."""
         return self.context.shared(_references_for_writing)
 
     def check_writable(self, step: Step, path: str) -> None:
@@ -150,7 +150,7 @@ class FileKind(Kind, Files, Rebases, Checks):
         return is_file and ("inode" in step.found or self.references.is_bound(step.id))
 
     def _agree(self, step: Step, key: Key) -> bool:
-        """Both are first written in this run, and one goes, or both become the same."""
+        """Whether two names of a file are both new to us, and one goes or both end up the same."""
         entry, other = self.context.entries.get(key), self.context.steps.get(key)
         if entry and entry.original is not None:
             return False

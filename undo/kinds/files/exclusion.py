@@ -29,7 +29,7 @@ def _lease(descriptor: int, kind: int) -> bool:
 
 @contextmanager
 def leased(descriptor: int, kind: int = fcntl.F_WRLCK, patience: float = 0) -> Iterator[bool]:
-    """Whether nobody else has it open. If so, they wait to open it until the block ends."""
+    """Whether nobody else has the file open. If so, their opens wait until the block ends."""
     deadline = time.monotonic() + patience
     while not (held := _lease(descriptor, kind)) and time.monotonic() < deadline:
         time.sleep(0.0002)
@@ -50,7 +50,7 @@ def is_ours_alone(descriptor: int) -> bool:
 
 
 def has_writers(reader: int, patience: float = 0) -> bool:
-    """Whether anyone has it open for writing. Where there are no leases, anyone may."""
+    """Whether anyone has the file open for writing. Where there are no leases, anyone may."""
     with leased(reader, fcntl.F_RDLCK, patience) as quiet:
         return not quiet
 
@@ -75,7 +75,7 @@ def opens_held_back(descriptor: int) -> Iterator[None]:
 
 @contextmanager
 def writers_paused(descriptor: int) -> Iterator[None]:
-    """Stop those that hold it open for writing, since no system call shortens a file safely."""
+    """Pause the processes that write to a file, since no system call shortens one safely."""
     with ExitStack() as stack:
         if not is_ours_alone(descriptor):
             from hostundo.undo.kinds.files.pausing import paused
@@ -86,7 +86,7 @@ def writers_paused(descriptor: int) -> Iterator[None]:
 
 
 def _writers(file: os.stat_result) -> Iterator[int]:
-    """Going by /proc alone, since a look at others' files could hang on a network filesystem."""
+    """A file's writers, from /proc alone: a stat of their files could hang on a network mount."""
     for process in filter(str.isdigit, os.listdir("/proc")):
         with suppress(OSError):
             numbers = os.listdir(f"/proc/{process}/fd") if int(process) != os.getpid() else ()

@@ -41,7 +41,7 @@ def held(path: str) -> Iterator[int]:
 def rewrite(
     path: str, descriptor: int, content: Iterable[bytes], target: State, size: int | None = None
 ) -> None:
-    """Put `content` for the first `size` bytes. Whatever others have appended to those stays."""
+    """Replace the file's first `size` bytes with `content`. What others have appended stays."""
     resumed = intents.is_pending(path)
     size = os.fstat(descriptor).st_size if size is None or resumed else size
     intent = intents.save(path, descriptor, size, content, target)
@@ -106,7 +106,7 @@ def append(descriptor: int, chunks: Iterable[bytes]) -> None:
 
 
 def finish_writes() -> None:
-    """Finish those that were cut short. Hold the lock.
+    """Finish the writes that were interrupted. The caller holds the lock.
 
     One that fails stays pending, so the step that it belongs to tries again, and reports why.
     """

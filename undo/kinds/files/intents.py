@@ -34,7 +34,7 @@ class Intent(NamedTuple):
     new: memoryview
 
     def others_start(self, descriptor: int) -> int | None:
-        """Where whatever others have appended since starts, or None if it is their version now."""
+        """The offset of what others have appended since, or None if they rewrote the file."""
         found, old, new = os.fstat(descriptor), self.old, self.new
         size, (short, long) = found.st_size, sorted((len(old), len(new)))
         if found.st_uid not in (self.owner, self.target["owner"]) or size < short:
@@ -75,7 +75,7 @@ def _note(path: str) -> str:
 
 
 def save(path: str, descriptor: int, size: int, new: Iterable[bytes], target: State) -> Intent:
-    """It takes the place of any earlier one for the path, so the old bytes are the real ones."""
+    """Save an intent. It replaces any earlier one, so its old bytes are those now on disk."""
     os.makedirs(places.REWRITES, 0o700, exist_ok=True)
     note, found = _note(path), os.fstat(descriptor)
     try:
@@ -137,7 +137,7 @@ def drop(path: str) -> None:
 
 
 def drop_drafts() -> None:
-    """Delete what a killed `save` has left, which may hold a secret. Hold the lock."""
+    """Delete what a killed `save` has left, which may hold a secret. The caller holds the lock."""
     if os.access(places.REWRITES, os.F_OK):
         for name in os.listdir(places.REWRITES):
             if name.endswith("~"):

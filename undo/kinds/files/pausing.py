@@ -16,7 +16,7 @@ _PTRACE_SEIZE, _PTRACE_INTERRUPT = 0x4206, 0x4207
 
 @contextmanager
 def paused(processes: Callable[[], Iterable[int]]) -> Iterator[None]:
-    """One that may not be traced, or does not stop in time, runs on."""
+    """Pause processes for the block. One that cannot be traced, or is slow to stop, runs on."""
     stopped, done = threading.Event(), threading.Event()
 
     def trace() -> None:

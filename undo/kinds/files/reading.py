@@ -49,7 +49,7 @@ def read_path(path: str, *, limit: int | None = None, into: bytearray | None = N
 
 
 def still_as_read(path: str, state: State) -> bool:
-    """A quick look, by size and time."""
+    """Whether a path is unchanged since it was read, judged only by size and time."""
     try:
         found = os.lstat(path)
     except (FileNotFoundError, NotADirectoryError):

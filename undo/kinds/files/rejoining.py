@@ -16,7 +16,7 @@ _APART = "its other hard links have changed or gone, so it comes back as a file 
 
 
 def rejoin(writes: Sequence[Write], references: References) -> None:
-    """Each has been restored, to a state that names the inode which it once shared."""
+    """Link restored files to their other names. Each target has the inode that they shared."""
     files: dict[tuple[int, int, str], list[Write]] = {}
     for write in writes:
         with write.step.trying():

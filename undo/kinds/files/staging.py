@@ -17,11 +17,11 @@ class Write(NamedTuple):
     path: str
     found: State
     target: State  # gains the attributes that a new file inherits from its folder
-    step: Step  # takes the blame
+    step: Step  # a failure is reported on this step
 
 
 def temporary(path: str) -> str:
-    """Always the same name, so that a later run finds it. Readers of drop-in folders skip it."""
+    """A path's temporary name: fixed, so that a later run finds it, and ignored as a drop-in."""
     folder, name = os.path.split(path)
     return os.path.join(folder, f".hostundo-{digest(encode(name))[:16]}~")
 

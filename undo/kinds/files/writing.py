@@ -94,7 +94,7 @@ def _clear(write: Write) -> None:
 
 
 def _prepare(write: Write, contents: Contents, references: References) -> bool:
-    """Make it beside its place and return True, or finish it in place and return False."""
+    """Stage the target beside its path and return True, or write in place and return False."""
     path, found, target, _ = write
     name = os.path.basename(temporary(path))
     if found["type"] == target["type"] == "file" and _in_own_inode(write, contents, references):

@@ -53,7 +53,7 @@ def taken_back(path: str, text: str, changes: Delta) -> str:
 
 
 def keep_others_rows(context: Context, steps: Sequence[Step]) -> None:
-    """Aim the undo of each shared file at taking out only the rows that recordings changed."""
+    """Make the undo of each shared file take out only the rows that recordings changed."""
     undone = (step for step in context.steps_of("recording") if step.undo and step.differs)
     runs = [run for step in undone for run in undone_runs(step) if "rows" in run]
     runs.sort(key=lambda run: -run["run"])
