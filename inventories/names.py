@@ -1,4 +1,4 @@
-"""What all forms of inventory share: names of hosts, and groups as pyinfra takes them."""
+"""Host names, groups and checks of settings, shared by every form of inventory."""
 
 import os
 import re
@@ -20,7 +20,7 @@ def is_host_name(text: str) -> bool:
 
 
 def login_data(name: str) -> Data:
-    """What a name such as admin@node1:2222 says of how to log in."""
+    """The SSH settings that a name such as admin@node1:2222 implies."""
     parts = _LOGIN.fullmatch(name)
     if not parts or not (parts["user"] or parts["port"]):
         return {}
@@ -29,8 +29,8 @@ def login_data(name: str) -> Data:
     return {key: value for key, value in data.items() if value}
 
 
-def misread_setting(key: str, value: Any) -> str | None:
-    """What pyinfra would accept, and then write out as the text None or quote in an error."""
+def setting_problem(key: str, value: Any) -> str | None:
+    """The problem with a setting that pyinfra would write as "None", or leak in an error."""
     if key == "_env" and isinstance(value, dict):
         for name in value:
             if value[name] is None:

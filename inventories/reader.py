@@ -17,7 +17,7 @@ from hostundo.inventories.names import (
     Groups,
     is_host_name,
     login_data,
-    misread_setting,
+    setting_problem,
 )
 from hostundo.inventories.user_code import user_code
 from hostundo.undo.model.errors import HostundoError
@@ -68,13 +68,13 @@ def select(inventory: Inventory, limits: Sequence[str]) -> list[Host]:
 
 
 def _check_settings(inventory: Inventory, text: str) -> None:
-    """YAML has been checked as it was read, with its lines. This is for what Python has set."""
+    """Check the settings made in Python. Those in YAML were checked as they were read."""
     owners = [("all", inventory.data), *inventory.group_data.items(), *inventory.host_data.items()]
     for owner, data in owners:
         if _WITH_PASSWORD.search(owner) and not is_host_name(owner):
             raise HostundoError(f"{text}: {NOT_A_HOST}", code="bad-input", fix=_NO_PASSWORD)
         for key in data.keys() & {"_env", *PATH_SETTINGS}:
-            if problem := misread_setting(key, data[key]):
+            if problem := setting_problem(key, data[key]):
                 raise HostundoError(f"{text}: {owner} > {key}: {problem}", code="bad-input")
 
 

@@ -19,8 +19,8 @@ _UP_TO_A_QUOTE = re.compile(r"(f-string: )?([^'\":]|'[][(){}:,=]')*")
 
 @contextmanager
 def user_code(inventory: str) -> Iterator[None]:
-    """An inventory may be any Python, so any exception is the user's to hear about."""
-    usual, warnings.showwarning = warnings.showwarning, _show_warning
+    """Turn any exception from the inventory's Python into a bad-input error."""
+    previous, warnings.showwarning = warnings.showwarning, _show_warning
     try:
         with redirect_stdout(sys.stderr):  # what it prints is no part of a JSON report
             yield
@@ -33,12 +33,12 @@ def user_code(inventory: str) -> Iterator[None]:
         where = next(own, discreet(inventory))
         if isinstance(error, SyntaxError):
             where = f"{error.filename}:{error.lineno}"
-        marked = "U+FEFF" in str(error) or isinstance(error, UnicodeDecodeError)
-        fix = "save it as UTF-8 with no byte-order mark, as pyinfra needs" if marked else ""
+        bad_encoding = "U+FEFF" in str(error) or isinstance(error, UnicodeDecodeError)
+        fix = "save it as UTF-8 with no byte-order mark, as pyinfra needs" if bad_encoding else ""
         message = f"{where}: {type(error).__name__}: {_cause(error, frames)}"
         raise HostundoError(message, code="bad-input", fix=fix) from None
     finally:
-        warnings.showwarning = usual
+        warnings.showwarning = previous
 
 
 def _cause(error: BaseException, frames: traceback.StackSummary) -> str:
@@ -62,5 +62,5 @@ def _cause(error: BaseException, frames: traceback.StackSummary) -> str:
 def _show_warning(
     message: object, category: type[Warning], filename: str, lineno: int, *_: object, **__: object
 ) -> None:
-    """Python would print the line itself."""
+    """Show a warning without its source line, which may hold a secret."""
     print(f"{filename}:{lineno}: {category.__name__}", file=sys.stderr)

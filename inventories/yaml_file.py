@@ -12,7 +12,7 @@ from typing import Any
 import yaml
 
 from hostundo.operations.base.discretion import HIDDEN
-from hostundo.operations.base.problems import NOT_MISSPELT, Place, Problem
+from hostundo.operations.base.problems import UNKNOWN_KEY, Place, Problem
 from hostundo.operations.base.values import Scalar
 from hostundo.undo.model.errors import HostundoError, explain
 from hostundo.undo.model.phrases import in_units
@@ -21,13 +21,13 @@ SIZE_LIMIT = 16 << 20
 DEPTH_LIMIT = 64
 VALUE_LIMIT = 1_000_000  # with aliases expanded
 TEXT_LIMIT = 256 << 20  # likewise
-MOST_PROBLEMS = 100
-_DEEPEST_LINE = 12  # below this the line above stands in, since each place costs its depth
+MAX_PROBLEMS = 100
+_MAX_LINE_DEPTH = 12  # deeper keys use their parent's line, which saves memory
 
-_WORDS = {"": None, "~": None, "null": None, "true": True, "false": False}
+_KEYWORDS = {"": None, "~": None, "null": None, "true": True, "false": False}
 _INTEGER = re.compile(r"[-+]?(0|[1-9][0-9]{0,99})")
 _DECIMAL = re.compile(r"-?(0|[1-9][0-9]*)\.[0-9]+")
-_PASSES_FOR_SPACE = re.compile(r"^-?\xa0|:\xa0|\xa0$")
+_MISPLACED_NBSP = re.compile(r"^-?\xa0|:\xa0|\xa0$")
 _QUOTE_IT = "if it is part of the value before it, quote or indent that value"
 _NO_BREAK_SPACE = ("it has a no-break space", "type an ordinary space in its place")
 
@@ -45,13 +45,13 @@ class Document:
         """Note a problem at the line of its place, or of the nearest place above it."""
         places = (problem.place[:end] for end in range(len(problem.place), 0, -1))
         file, line = at or next((self.lines[p] for p in places if p in self.lines), (self.file, 1))
-        self.problems.append((file, line, str(self._without_strays(problem))))
+        self.problems.append((file, line, str(self._hide_stray_keys(problem))))
 
-    def _without_strays(self, problem: Problem) -> Problem:
+    def _hide_stray_keys(self, problem: Problem) -> Problem:
         place, message = problem
         for end, key in enumerate(place, 1):
             likely = self.strays.get(place[:end])
-            unknown = end == len(place) and message.startswith(NOT_MISSPELT)
+            unknown = end == len(place) and message.startswith(UNKNOWN_KEY)
             if likely or (likely is not None and unknown):
                 message = message.replace(repr(key), "it")
                 return Problem((*place[: end - 1], HIDDEN), f"{message}; {_QUOTE_IT}")
@@ -60,7 +60,7 @@ class Document:
     def require_sound(self) -> None:
         found = [f"{file}:{line}: {text}" for file, line, text in sorted(set(self.problems))]
         if len(found) > 1:
-            shown = [f"{len(found)} problems", *found[:MOST_PROBLEMS]]
+            shown = [f"{len(found)} problems", *found[:MAX_PROBLEMS]]
             raise HostundoError("\n".join(shown), code="bad-input")
         if found:
             raise HostundoError(found[0], code="bad-input")
@@ -80,7 +80,7 @@ def read_yaml(file: str) -> Document:
         return reader.read()
     except yaml.MarkedYAMLError as error:
         line = (error.problem_mark.line if error.problem_mark else 0) + 1
-        line, message, fix = _cause(data, line, str(error.problem))
+        line, message, fix = _explain_syntax_error(data, line, str(error.problem))
         raise HostundoError(f"{file}:{line}: {message}", code="bad-input", fix=fix) from None
     except UnicodeDecodeError:  # from the %-escapes of a tag
         message = f"{file}: a value that starts with ! is no valid tag; if it is text, quote it"
@@ -91,8 +91,8 @@ def read_yaml(file: str) -> Document:
         raise HostundoError(message, code="bad-input", fix="save the file as UTF-8") from None
 
 
-def _cause(data: bytes, line: int, problem: str) -> tuple[int, str, str]:
-    """White space that cannot be seen is named. The parser may trip a line after it."""
+def _explain_syntax_error(data: bytes, line: int, problem: str) -> tuple[int, str, str]:
+    """The line, message and fix. The parser may trip one line after invisible white space."""
     lines = data.decode(errors="replace").split("\n")
     for number in range(max(line - 1, 1), min(line, len(lines)) + 1):
         if number == line and re.match(r" *\t", lines[number - 1]):
@@ -129,30 +129,30 @@ class _Reader:
                 value = self._value(start, ())
                 documents += value is not None
                 if documents > 1:
-                    raise self._refusal(start, "a second YAML document; give each its own file")
+                    raise self._error(start, "a second YAML document; give each its own file")
                 self.document.value = self.document.value if value is None else value
         return self.document
 
-    def _refusal(self, event: Any, message: str, code: str = "bad-input") -> HostundoError:
+    def _error(self, event: Any, message: str, code: str = "bad-input") -> HostundoError:
         return HostundoError(f"{self.document.file}:{_line(event)}: {message}", code=code)
 
     def _note_line(self, event: Any, place: Place) -> None:
-        if len(place) <= _DEEPEST_LINE:
+        if len(place) <= _MAX_LINE_DEPTH:
             self.document.lines[place] = self.document.file, _line(event)
 
     def _check_spaces(self, event: Any) -> None:
-        """Where it stands for YAML's own white space, it makes a key or a list into text."""
-        if "\xa0" in event.value and not event.style and _PASSES_FOR_SPACE.search(event.value):
-            raise self._refusal(event, "; ".join(_NO_BREAK_SPACE))
+        """Refuse a no-break space that would silently turn a key or a list into text."""
+        if "\xa0" in event.value and not event.style and _MISPLACED_NBSP.search(event.value):
+            raise self._error(event, "; ".join(_NO_BREAK_SPACE))
 
     def _count(self, event: Any, values: int, text: int, depth: int) -> None:
         self.values, self.text = self.values + values, self.text + text
         self.deepest = max(self.deepest, depth)
         if depth > DEPTH_LIMIT:
-            raise self._refusal(event, f"nested more than {DEPTH_LIMIT} deep", "too-large")
+            raise self._error(event, f"nested more than {DEPTH_LIMIT} deep", "too-large")
         if self.values > VALUE_LIMIT or self.text > TEXT_LIMIT:
             limits = f"{VALUE_LIMIT:,} values or {in_units(TEXT_LIMIT)}"
-            raise self._refusal(event, f"with its aliases it is over {limits}", "too-large")
+            raise self._error(event, f"with its aliases it is over {limits}", "too-large")
 
     def _value(self, event: Any, place: Place) -> Any:
         if isinstance(event, yaml.AliasEvent):
@@ -160,7 +160,7 @@ class _Reader:
                 message = (
                     "a value that starts with * names no earlier anchor; if it is text, quote it"
                 )
-                raise self._refusal(event, message)
+                raise self._error(event, message)
             value, values, text, height = self.anchors[event.anchor]
             self._count(event, values, text, len(place) + height)
             return value
@@ -168,7 +168,7 @@ class _Reader:
             message = (
                 "a value that starts with ! has a tag that is not known; if it is text, quote it"
             )
-            raise self._refusal(event, message)
+            raise self._error(event, message)
         values, text, deepest, self.deepest = self.values, self.text, self.deepest, 0
         scalar = isinstance(event, yaml.ScalarEvent)
         self._count(event, 1, len(event.value) if scalar else 0, len(place))
@@ -187,8 +187,8 @@ class _Reader:
     def _scalar(self, event: Any) -> Any:
         self._check_spaces(event)
         text, plain = event.value, not event.style and not event.tag
-        if plain and len(text) < 6 and text.lower() in _WORDS:
-            return _WORDS[text.lower()]
+        if plain and len(text) < 6 and text.lower() in _KEYWORDS:
+            return _KEYWORDS[text.lower()]
         if plain and _INTEGER.fullmatch(text):
             return int(text)
         if plain and _DECIMAL.fullmatch(text) and str(float(text)) == text:
@@ -216,7 +216,7 @@ class _Reader:
         if value.start_mark.index == value.end_mark.index and not self._has_colon(key):
             if after_text:
                 message = "a comma ends an unquoted value here, and what follows it is no key"
-                raise self._refusal(key, f"{message}; put quotes round the value, or add a colon")
+                raise self._error(key, f"{message}; put quotes round the value, or add a colon")
             self.document.strays[at] = True
         elif isinstance(before, yaml.ScalarEvent) and not key.style:
             no_space = key.start_mark.index == before.end_mark.index + 1  # type: ignore[union-attr]
@@ -230,7 +230,7 @@ class _Reader:
         lines: dict[str, int] = {}
         while not isinstance(event := next(self.events), yaml.MappingEndEvent):
             if not isinstance(event, yaml.ScalarEvent):
-                raise self._refusal(event, "a key must be text; quote a value that starts with {")
+                raise self._error(event, "a key must be text; quote a value that starts with {")
             self._check_spaces(event)
             key = event.value
             self._note_line(event, at := (*place, key))
@@ -243,7 +243,7 @@ class _Reader:
             if key == "<<" and not event.style:
                 for other in value if isinstance(value, list) else [value]:
                     if not isinstance(other, dict):
-                        raise self._refusal(event, "<< takes a mapping, or a list of them")
+                        raise self._error(event, "<< takes a mapping, or a list of them")
                     merged.update({name: other[name] for name in other if name not in merged})
                 continue
             if key in own:

@@ -16,15 +16,15 @@ from hostundo.inventories.names import (
     Data,
     Groups,
     is_host_name,
-    misread_setting,
+    setting_problem,
 )
 from hostundo.inventories.yaml_file import Document, read_yaml
 from hostundo.operations.base.problems import Place, Problem, unknown_key
-from hostundo.operations.base.values import AMBIGUOUS, has_two_readings
+from hostundo.operations.base.values import AMBIGUOUS, is_ambiguous
 
 _SETTINGS = {**get_type_hints(ConnectorData), **dict(all_global_arguments())}
 _KEY_CHECKS = ("yes", "no", "accept-new", "ask")
-_SORTS = {
+_TYPE_NAMES = {
     str: "text (put quotes round it)",
     int: "a whole number, with no quotes",
     bool: "true or false",
@@ -111,7 +111,7 @@ def _data(document: Document, value: Any, at: Place) -> Data:
         for place in () if key in _SETTINGS else _ambiguous_places(given, (*at, key)):
             document.blame(Problem(place, AMBIGUOUS))
         data[key] = item = _plain(given)
-        if problem := _wrong_setting(key, item):
+        if problem := _check_setting(key, item):
             document.blame(Problem((*at, key), problem))
         elif key in PATH_SETTINGS:
             data[key] = str(Path(document.file).absolute().parent / os.path.expanduser(item))
@@ -119,27 +119,27 @@ def _data(document: Document, value: Any, at: Place) -> Data:
 
 
 def _ambiguous_places(value: Any, at: Place) -> Iterator[Place]:
-    if has_two_readings(value):
+    if is_ambiguous(value):
         yield at
     elif isinstance(value, dict | list):
         for key, inner in value.items() if isinstance(value, dict) else enumerate(value):
             yield from _ambiguous_places(inner, (*at, key))
 
 
-def _wrong_setting(key: str, value: Any) -> str | None:
-    """Other keys are the user's own data. It never quotes a value, which may be a password."""
+def _check_setting(key: str, value: Any) -> str | None:
+    """The problem with a pyinfra setting, if any. The value may be a password, so is not quoted."""
     if key not in _SETTINGS:
         if key.startswith("ssh_") and (close := get_close_matches(key, _SETTINGS, 1, 0.8)):
             return f"unknown key; did you mean {close[0]}?"
         return None
     if value is None:
         return "it has no value; give it one, or delete the key"
-    if problem := misread_setting(key, value):
+    if problem := setting_problem(key, value):
         return problem
     try:
         raise_if_bad_type(value, _SETTINGS[key], ValueError, "")
     except ValueError:
-        return f"expected {_SORTS.get(_SETTINGS[key], 'another type of value')}"
+        return f"expected {_TYPE_NAMES.get(_SETTINGS[key], 'another type of value')}"
     if key == "ssh_strict_host_key_checking" and value not in _KEY_CHECKS:
         return f"expected one of {', '.join(_KEY_CHECKS)}"
     return None

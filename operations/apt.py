@@ -27,7 +27,7 @@ class Apt(Model):
 @section("apt", Apt)
 def expand(apt: Apt, expansion: Expansion) -> Iterator[Change]:
     """Keeps automatic upgrades from restarting what a node stands on."""
-    # A line each, so that several names add up. Each is a regular expression for a name's start.
+    # One line per package, so that specs add up. The file takes regular expressions.
     for name in apt.no_unattended_upgrade:
         pattern = name.replace("+", "[+]").replace(".", "[.]")
         line = f'Unattended-Upgrade::Package-Blacklist:: "{pattern}$";'

@@ -23,7 +23,7 @@ class Cdi(Model):
     )
 
     @model_validator(mode="after")
-    def _one_file_a_kind(self) -> "Cdi":
+    def _kinds_are_distinct(self) -> "Cdi":
         kinds = [spec.kind for spec in self.specs]
         require_distinct(kinds, "put all devices of a kind in one spec")
         if self.nvidia and NVIDIA_KIND in kinds:

@@ -126,7 +126,7 @@ class Device(Model):
     containerEdits: ContainerEdits = Field(description="What a container that has it gets.")
 
     @model_validator(mode="after")
-    def _does_something(self) -> "Device":
+    def _has_edits(self) -> "Device":
         if not self.containerEdits.model_dump(exclude_defaults=True):
             raise ValueError("its containerEdits are empty, which runtimes refuse; add one")
         return self

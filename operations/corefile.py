@@ -54,12 +54,12 @@ _GO_WORDS = re.compile(r"((if|else|end|range|with) ?)?(\$?\.[A-Z][A-Za-z]{0,40})
 
 class _Piece(NamedTuple):
     text: str
-    action: str  # which follows the text
+    action: str  # the {{ action }} after the text
     line: int
 
 
 def render(template: str, values: Mapping[str, str]) -> str:
-    """`values` has the list as words. Raises ValueError, which names the line."""
+    """Fill in the template, or raise ValueError. The list in `values` is space-separated."""
     if len(template.encode()) > INPUT_LIMIT:
         raise ValueError(f"the Corefile template is over {in_units(INPUT_LIMIT)}")
     output: list[str] = []

@@ -13,9 +13,9 @@ from hostundo.operations.base.values import (
     AMBIGUOUS,
     AbsolutePath,
     Model,
+    NestedValueError,
     OneLine,
-    WrongInside,
-    has_two_readings,
+    is_ambiguous,
 )
 from hostundo.undo.kinds.edit.json_text import canonical
 from hostundo.undo.kinds.edit.parts import json_selector, line_selector, split_id
@@ -23,22 +23,22 @@ from hostundo.undo.model.resource import Change
 
 
 def _json(value: Any, at: Place = ()) -> Any:
-    if has_two_readings(value):
+    if is_ambiguous(value):
         if value.isalpha():
-            raise WrongInside(
+            raise NestedValueError(
                 f'{value} is ambiguous: write "{value}" for text, or true or false', at
             )
-        raise WrongInside(AMBIGUOUS, at)  # digits may be a password
+        raise NestedValueError(AMBIGUOUS, at)  # digits may be a password
     if isinstance(value, dict) and all(isinstance(key, str) for key in value):
         return {key: _json(inner, (*at, key)) for key, inner in value.items()}
     if isinstance(value, list | tuple):
         return [_json(inner, (*at, position)) for position, inner in enumerate(value)]
     if not isinstance(value, str | int | float | None) or value in (math.inf, -math.inf):
-        raise WrongInside(f"JSON cannot hold this {type(value).__name__}", at)
+        raise NestedValueError(f"JSON cannot hold this {type(value).__name__}", at)
     return value
 
 
-def _names_no_part(path: str) -> str:
+def _not_a_part_id(path: str) -> str:
     if split_id(path)[1]:
         raise ValueError("hostundo names the parts of a file in this way; use `files` for it")
     return path
@@ -55,14 +55,14 @@ class Edit(Model):
     )
 
     @model_validator(mode="after")
-    def _is_one_thing(self) -> "Edit":
+    def _has_one_form(self) -> "Edit":
         if (self.json_ is None) == (self.lines is None):
             raise ValueError("give exactly one of json, lines")
         return self
 
 
 def line_change(path: str, line: str, expansion: Expansion) -> Change:
-    return _part(f"{path}#line:{line_selector(line)}", line, expansion)
+    return _part_change(f"{path}#line:{line_selector(line)}", line, expansion)
 
 
 def json_changes(
@@ -73,16 +73,15 @@ def json_changes(
             yield from json_changes(path, value, expansion, (*above, key))
         else:
             sort = "object" if isinstance(value, dict) else "json"
-            yield _part(
-                f"{path}#{sort}:{json_selector((*above, key))}", canonical(value), expansion
-            )
+            name = f"{path}#{sort}:{json_selector((*above, key))}"
+            yield _part_change(name, canonical(value), expansion)
 
 
-def _part(name: str, text: str, expansion: Expansion) -> Change:
+def _part_change(name: str, text: str, expansion: Expansion) -> Change:
     return Change("edit", name, {"content": expansion.payload.add(text.encode())["content"]})
 
 
-@section("edits", dict[Annotated[AbsolutePath, AfterValidator(_names_no_part)], Edit])
+@section("edits", dict[Annotated[AbsolutePath, AfterValidator(_not_a_part_id)], Edit])
 def expand(entries: Mapping[str, Edit], expansion: Expansion) -> Iterator[Change]:
     """Our part of files that others own. Every other byte of them stays as it is."""
     for path, edit in entries.items():

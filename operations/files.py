@@ -16,8 +16,8 @@ from hostundo.operations.sources.origin import Origin
 from hostundo.undo.model.errors import EXPECTED, explain
 from hostundo.undo.model.resource import Change, State
 
-_SORTS = ("content", "source", "url", "link", "directory", "absent")
-_MEANINGLESS = {
+_FORMS = ("content", "source", "url", "link", "directory", "absent")
+_NOT_ALLOWED_WITH = {
     "link": ("mode", "secret", "template"),
     "directory": ("secret", "template"),
     "absent": ("mode", "owner", "group", "secret", "template"),
@@ -64,11 +64,11 @@ class File(Origin):
     )
 
     @model_validator(mode="after")
-    def _is_one_thing(self) -> "File":
-        given = [sort for sort in _SORTS if getattr(self, sort) is not None]
+    def _has_one_form(self) -> "File":
+        given = [sort for sort in _FORMS if getattr(self, sort) is not None]
         if len(given) != 1:
-            raise ValueError(f"give exactly one of {', '.join(_SORTS)}")
-        for name in _MEANINGLESS.get(given[0], ()):
+            raise ValueError(f"give exactly one of {', '.join(_FORMS)}")
+        for name in _NOT_ALLOWED_WITH.get(given[0], ()):
             if getattr(self, name) not in (None, False):
                 raise ValueError(f"{name} has no meaning with {given[0]}; remove it")
         try:  # all that needs no download fails here, before any host is contacted
@@ -89,7 +89,7 @@ class File(Origin):
 
     @cached_property
     def parts(self) -> list[tuple[Item, Template | None]]:
-        """What the source holds, under the names that it will have on the host."""
+        """The source's items with their templates, named as they will be on the host."""
         parts: dict[str, tuple[Item, Template | None]] = {}
         for item in self.items:
             template = None
@@ -129,7 +129,7 @@ def _source_changes(path: str, file: File, wanted: State, expansion: Expansion) 
         place = f"{path}/{item.name}" if item.name else path
         if item.file:
             content = template.render(expansion.variables) if template else item.file
-            yield expansion.file(place, content, **owners, **_access(file, item))
+            yield expansion.file(place, content, **owners, **_permissions(file, item))
         elif item.link:
             yield Change("path", place, {"type": "link", "link": item.link, **owners})
         elif owners or item.name not in filled:  # the rest are made with what is in them
@@ -137,7 +137,7 @@ def _source_changes(path: str, file: File, wanted: State, expansion: Expansion) 
             yield Change("path", f"{place}/", {"type": "directory", **owners})
 
 
-def _access(file: File, item: Item) -> State:
+def _permissions(file: File, item: Item) -> State:
     """A tree's `mode` is for its plain files; executables add x wherever it gives r."""
     secret = item.private if file.secret is None else file.secret
     access: State = {"secret": True} if secret else {}

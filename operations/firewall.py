@@ -16,17 +16,17 @@ from hostundo.undo.snapshot import iptables_twin
 _FORM = 'a family (ip, ip6, inet, arp, bridge or netdev) and a table\'s name, such as "inet guard"'
 
 
-def _tidy(name: str) -> str:
+def _normalise_spaces(name: str) -> str:
     return " ".join(name.split())
 
 
-def _not_of_iptables(name: str) -> str:
+def _not_iptables_table(name: str) -> str:
     if iptables_twin(name):
         raise ValueError(f"{name} is where iptables keeps its rules; use a name of your own")
     return name
 
 
-def _stays_inside(text: str) -> str:
+def _valid_body(text: str) -> str:
     try:
         body.check(text)
     except HostundoError as error:
@@ -34,8 +34,8 @@ def _stays_inside(text: str) -> str:
     return text
 
 
-KeptName = Annotated[str, AfterValidator(_tidy), matching(rf"{body.FAMILY} \S+", _FORM)]
-TableName = Annotated[str, matching(body.NAME, _FORM), AfterValidator(_not_of_iptables)]
+KeptName = Annotated[str, AfterValidator(_normalise_spaces), matching(rf"{body.FAMILY} \S+", _FORM)]
+TableName = Annotated[str, matching(body.NAME, _FORM), AfterValidator(_not_iptables_table)]
 
 
 class Firewall(Model):
@@ -46,7 +46,7 @@ class Firewall(Model):
     keep: list[KeptName] = Field(
         default=[], description='Tables that the flush spares, such as "inet f2b-table".'
     )
-    tables: dict[TableName, Annotated[str, AfterValidator(_stays_inside)]] = Field(
+    tables: dict[TableName, Annotated[str, AfterValidator(_valid_body)]] = Field(
         default={}, description="Tables of our own: what goes between the braces, in nft's syntax."
     )
 

@@ -42,11 +42,11 @@ class Hook(Model):
 def expand(listed: Sequence[Hook], expansion: Expansion) -> Iterator[Change]:
     """Programs to run on the host before and after a prepare, cleanup or reset, in this order."""
     # Counted by event, so that adding a hook changes none for other events.
-    places: dict[str, int] = {}
+    last_order: dict[str, int] = {}
     for hook in {(hook.on, hook.run): hook for hook in listed}.values():
         events = events_of(hook.on)
-        order = 1 + max(places.get(event, 0) for event in events)
-        places.update(dict.fromkeys(events, order))
+        order = 1 + max(last_order.get(event, 0) for event in events)
+        last_order.update(dict.fromkeys(events, order))
         wanted = {"timeout": hook.timeout, "required": hook.required, "order": order}
         yield Change(KIND, f"{hook.on} {hook.run}", wanted)
 

@@ -82,7 +82,7 @@ def _endpoint(text: str) -> str:
 
 
 Address = Annotated[str, AfterValidator(_address)]
-Upstreams = Annotated[list[Address], Field(min_length=1, max_length=resolver.MOST_UPSTREAMS)]
+Upstreams = Annotated[list[Address], Field(min_length=1, max_length=resolver.MAX_UPSTREAMS)]
 Endpoint = Annotated[
     str,
     matching(r"(?a)[\d.]+:\d{1,5}", "an IPv4 address and a port, such as 192.0.2.5:9253"),
@@ -134,14 +134,14 @@ class LocalDns(Model):
     memory_mb: int = Field(default=128, ge=32, le=10**6, description="The memory limit, in MiB.")
 
     @model_validator(mode="after")
-    def _is_sound(self) -> "LocalDns":
+    def _is_consistent(self) -> "LocalDns":
         if len(set(self.own)) < len(self.own):
             raise ValueError("node_listener, cluster_listener and cluster_dns must all differ")
         if looping := set(self.upstreams or ()) & set(self.own):
             raise ValueError(f"{min(looping)} cannot be an upstream: queries would go in a loop")
         if self.corefile is not None and self.corefile_source:
             raise ValueError("give corefile or corefile_source, not both")
-        self.rendered(self.upstreams or [self.cluster_dns])  # any address shows up its faults
+        self.rendered(self.upstreams or [self.cluster_dns])  # check the template, with any address
         return self
 
     @property
@@ -166,8 +166,8 @@ class LocalDns(Model):
         )
 
 
-def _untracked(listeners: Sequence[str]) -> str:
-    """Connection tracking loses racing UDP queries, and fills up with them."""
+def _notrack_chains(listeners: Sequence[str]) -> str:
+    """Chains that exempt DNS from conntrack, which drops racing UDP queries and fills up."""
     rules = "".join(
         f'    ip daddr {listener} {protocol} dport 53 notrack comment "localdns"\n'
         for listener in listeners
@@ -197,7 +197,7 @@ def expand(dns: LocalDns, expansion: Expansion) -> Iterator[Change]:
     listeners, program = [dns.node_listener, dns.cluster_listener], dns.coredns.program
     upstreams = dns.upstreams or resolver.upstreams(expansion.facts["nameservers"], dns.own)
     yield from link_changes(dns.link, dns.link_kind, [f"{one}/32" for one in listeners])
-    yield Change("table", TABLE, {"body": _untracked(listeners)})
+    yield Change("table", TABLE, {"body": _notrack_chains(listeners)})
     yield from _file_changes(dns, upstreams, expansion)
 
     limits = _SLICE.format(percent=dns.cpu_millicores // 10, megabytes=dns.memory_mb)

@@ -9,6 +9,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, WithJsonSchema, mod
 from hostundo.operations.base.native import OWNER, Commands, add, host_operation
 from hostundo.operations.base.section import Expansion, section
 from hostundo.operations.base.values import AbsolutePath, Model, UnitName, matching
+from hostundo.undo.kinds.firewall.body import FAMILY
 from hostundo.undo.model.resource import Change, State
 from hostundo.undo.node import products
 from hostundo.undo.node.bounds import path_objection, unit_objection
@@ -19,7 +20,7 @@ _HOST_ROUTE_TABLES = (0, 253, 254, 255)
 _HOST_ROUTE_PROTOCOLS = (0, 1, 2, 3, 4, 9, 16)  # the kernel's, `ip`'s, static, RA and DHCP
 
 
-def _refusing(objection: Callable[[Any], str | None]) -> AfterValidator:
+def _validator(objection: Callable[[Any], str | None]) -> AfterValidator:
     def check(value: Any) -> Any:
         if reason := objection(value):
             raise ValueError(f"{value!r} cannot be claimed: {reason}")
@@ -65,15 +66,15 @@ def _protocol_objection(number: int) -> str | None:
 
 
 _WILD = r"[\w.:*?\[\]-]*"
-ClaimedPath = Annotated[AbsolutePath, _refusing(_path_objection)]
-ClaimedUnit = Annotated[UnitName, _refusing(_unit_objection)]
+ClaimedPath = Annotated[AbsolutePath, _validator(_path_objection)]
+ClaimedUnit = Annotated[UnitName, _validator(_unit_objection)]
 Slice = Annotated[
     str,
     matching(
         r"(?a)\w+(-\w+)*\.slice|/[A-Za-z][\w-]*",
         "a slice such as kubepods.slice, or a cgroup outside systemd such as /kubepods",
     ),
-    _refusing(unit_objection),
+    _validator(unit_objection),
 ]
 Pattern = Annotated[
     str, matching(rf"(?a)\w[\w.:-]{_WILD}", "a name, or a pattern that starts with two letters")
@@ -81,12 +82,12 @@ Pattern = Annotated[
 Prefix = Annotated[
     str,
     matching(r"(?a)\w[\w.:-]{2,}", "a prefix of three characters or more, with no wildcard"),
-    _refusing(_prefix_objection),
+    _validator(_prefix_objection),
 ]
 Table = Annotated[
     str,
-    matching(r"(?a)(ip|ip6|inet|arp|bridge|netdev) [A-Za-z][\w.-]*", "a family and a table's name"),
-    _refusing(_table_objection),
+    matching(rf"(?a){FAMILY} [A-Za-z][\w.-]*", "a family and a table's name"),
+    _validator(_table_objection),
 ]
 Pin = Annotated[
     str,
@@ -95,7 +96,7 @@ Pin = Annotated[
 TableRange = Annotated[
     str, BeforeValidator(_table_range), WithJsonSchema({"type": ["string", "integer"]})
 ]
-Protocol = Annotated[int, Field(ge=0, le=255), _refusing(_protocol_objection)]
+Protocol = Annotated[int, Field(ge=0, le=255), _validator(_protocol_objection)]
 Product = Annotated[
     str,
     matching(
@@ -204,7 +205,7 @@ def _spelling(entry: object) -> str:
     return entry.name if isinstance(entry, Link) else str(entry)
 
 
-def _made_under(claim: Node, path: str) -> State:
+def _product_fields(claim: Node, path: str) -> State:
     return products.as_fields(claim.makes[path].model_dump() if path in claim.makes else None)
 
 
@@ -216,7 +217,7 @@ def expand(claim: Node, expansion: Expansion) -> Iterator[Change]:
         wanted = claim.model_dump(include={settings.get(sort, "")}, exclude_none=True)
         for entry in getattr(claim, field):
             if _spelling(entry) not in claim.without:
-                made = _made_under(claim, entry) if sort in PATHS else {}
+                made = _product_fields(claim, entry) if sort in PATHS else {}
                 yield Change("claim", f"{sort} {entry}", {"claimed": True, **wanted, **made})
     for sort in ("sysctl", "module"):
         yield Change("claim", f"{sort} usual", {"claimed": True})

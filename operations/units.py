@@ -32,14 +32,14 @@ class Unit(Model):
     )
 
     @model_validator(mode="after")
-    def _mask_stands_alone(self) -> "Unit":
+    def _mask_excludes_others(self) -> "Unit":
         for name in ("content", "enabled", "running", "before_node", "restart_on"):
             if self.masked and getattr(self, name):
                 raise ValueError(f"a masked unit cannot have {name}; remove one of the two")
         return self
 
 
-def _templates_are_files(units: dict[str, Unit]) -> dict[str, Unit]:
+def _templates_do_not_run(units: dict[str, Unit]) -> dict[str, Unit]:
     for name, unit in units.items():
         if "@." in name and (unit.enabled, unit.running, unit.restart_on) != (None, None, []):
             example = name.replace("@.", "@one.")
@@ -69,7 +69,7 @@ def unit_changes(name: str, unit: Unit, expansion: Expansion) -> Iterator[Change
 
 @section(
     "units",
-    Annotated[dict[UnitName, Unit], AfterValidator(_templates_are_files)],
+    Annotated[dict[UnitName, Unit], AfterValidator(_templates_do_not_run)],
     whole_entries=True,
 )
 def expand(entries: Mapping[str, Unit], expansion: Expansion) -> Iterator[Change]:

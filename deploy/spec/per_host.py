@@ -8,7 +8,7 @@ from typing import Any
 
 from hostundo.inventories.yaml_file import Document
 from hostundo.operations.base.discretion import discreet
-from hostundo.operations.base.problems import WANTS_TEXT, Place, Problem, validate
+from hostundo.operations.base.problems import NUMBER_FOR_TEXT, Place, Problem, validate
 from hostundo.operations.base.section import PerHost
 from hostundo.operations.base.templates import SpecTemplate, for_host, is_per_host
 from hostundo.operations.base.values import Scalar
@@ -23,20 +23,20 @@ class RenderedSection(PerHost):
         self._spec, self._name = spec, name
         self._values: dict[Place, SpecTemplate] = {}
         self._keys: dict[Place, SpecTemplate] = {}
-        self._unsure: list[Place] = []
-        self._find(spec.value[name], (name,))
+        self._templated: list[Place] = []
+        self._find_templates(spec.value[name], (name,))
 
     @property
     def varies(self) -> bool:
-        return bool(self._unsure)
+        return bool(self._templated)
 
     def certain(self, problems: list[Problem]) -> Iterator[Problem]:
-        """Those problems of the section as it is written that no host's values could cure."""
+        """The problems of the section as written that no host's values could fix."""
         for problem in problems:
             at = problem.place
             if not any(at[: len(place)] == place for place in self._values):
                 # A check of a whole mapping or list has seen the braces in it as text.
-                around = any(place[: len(at)] == at for place in self._unsure)
+                around = any(place[: len(at)] == at for place in self._templated)
                 if not around or problem.message.startswith("unknown key"):
                     yield problem
 
@@ -47,43 +47,43 @@ class RenderedSection(PerHost):
             at = (self._name,)
             value = self._render(self._spec.value[self._name], at, at, variables, written_at)
             for place in as_text:
-                value = _with_text(value, place[1:])
+                value = _stringify_at(value, place[1:])
             if value is None:
                 return None
             models, problems = validate({self._name: value})
-            numbers = {p.place for p in problems if p.message == WANTS_TEXT} - as_text
+            numbers = {p.place for p in problems if p.message == NUMBER_FOR_TEXT} - as_text
             if not numbers & written_at.keys():
                 break
             as_text |= numbers & written_at.keys()
-        blamed = replace(self._spec, lines=dict(self._spec.lines), problems=[])
+        document = replace(self._spec, lines=dict(self._spec.lines), problems=[])
         lines = self._spec.lines
-        blamed.lines.update((now, lines[was]) for now, was in written_at.items() if was in lines)
+        document.lines.update((now, lines[was]) for now, was in written_at.items() if was in lines)
         from_data = [now for now, was in written_at.items() if was in self._values]
         for place, message in problems:
             from_host = any(place[: len(above)] == above for above in from_data)
-            if from_host and isinstance(text := _at(value, place[1:]), str):  # perhaps a secret
-                message = message.replace(repr(text), "its value")
-            blamed.blame(Problem(place, f"{for_host(variables)}{message}"))
-        blamed.require_sound()
+            if from_host and isinstance(text := _value_at(value, place[1:]), str):
+                message = message.replace(repr(text), "its value")  # perhaps a secret
+            document.blame(Problem(place, f"{for_host(variables)}{message}"))
+        document.require_sound()
         return models[self._name]
 
-    def _find(self, value: Any, place: Place) -> None:
+    def _find_templates(self, value: Any, place: Place) -> None:
         if isinstance(value, str):
             self._compile(value, place, self._values)
         elif isinstance(value, list):
             for position, inner in enumerate(value):
-                self._find(inner, (*place, position))
+                self._find_templates(inner, (*place, position))
         elif isinstance(value, dict):
             for key, inner in value.items():
                 self._compile(key, (*place, key), self._keys)
                 # With `template`, the files section decides what becomes of the content.
                 if not (place[0] == "files" and key == "content" and "template" in value):
-                    self._find(inner, (*place, key))
+                    self._find_templates(inner, (*place, key))
 
     def _compile(self, text: str, place: Place, into: dict[Place, SpecTemplate]) -> None:
         if not is_per_host(text):
             return
-        self._unsure.append(place)
+        self._templated.append(place)
         known = (place[:end] for end in range(len(place), 0, -1) if place[:end] in self._spec.lines)
         file, line = self._spec.lines.get(next(known, ()), (self._spec.file, 1))
         try:
@@ -108,7 +108,7 @@ class RenderedSection(PerHost):
         if was != now or was in self._values:
             written_at[now] = was
         if was in self._values:
-            return _from_file(self._values[was].value(variables), getattr(value, "file", ""))
+            return _tag_with_file(self._values[was].value(variables), getattr(value, "file", ""))
         if isinstance(value, list):
             items: list[Any] = []
             for position, inner in enumerate(value):
@@ -137,27 +137,27 @@ def _may_be_secret(place: Place) -> bool:
     return place[0] not in _PUBLIC_SECTIONS and not (len(place) == 3 and place[2] in _PUBLIC_KEYS)
 
 
-def _at(value: Any, place: Place) -> Any:
+def _value_at(value: Any, place: Place) -> Any:
     try:
         return reduce(getitem, place, value)
     except (LookupError, TypeError):  # a key that is required, and is not there
         return None
 
 
-def _from_file(value: Any, file: str) -> Any:
-    """So that a rendered `source` is still relative to the file that names it."""
+def _tag_with_file(value: Any, file: str) -> Any:
+    """Tag strings, so that a rendered `source` stays relative to the file that names it."""
     if isinstance(value, dict):
-        return {key: _from_file(inner, file) for key, inner in value.items()}
+        return {key: _tag_with_file(inner, file) for key, inner in value.items()}
     if isinstance(value, list):
-        return [_from_file(inner, file) for inner in value]
+        return [_tag_with_file(inner, file) for inner in value]
     if isinstance(value, str):
         value = Scalar(value)
         value.file = file
     return value
 
 
-def _with_text(value: Any, place: Place) -> Any:
+def _stringify_at(value: Any, place: Place) -> Any:
     if not place:
         return str(value)
-    value[place[0]] = _with_text(value[place[0]], place[1:])
+    value[place[0]] = _stringify_at(value[place[0]], place[1:])
     return value

@@ -3,13 +3,13 @@
 import re
 
 HIDDEN = "(not shown)"
-_LONGEST = 300
+_MAX_LENGTH = 300
 # An address, a login, a query, or several lines such as those of a key.
 _MAY_HOLD_A_SECRET = re.compile(r"://|:.*@|\?.*=|\n|-----BEGIN")
 
 
 def may_hold_a_secret(text: str) -> bool:
-    return len(text) > _LONGEST or bool(_MAY_HOLD_A_SECRET.search(text))
+    return len(text) > _MAX_LENGTH or bool(_MAY_HOLD_A_SECRET.search(text))
 
 
 def discreet(text: str) -> str:
@@ -17,6 +17,6 @@ def discreet(text: str) -> str:
 
 
 def quoted(value: object) -> str:
-    """The subject of a sentence about a value that is not what was expected."""
+    """The value quoted for an error message, or "it" if the value may hold a secret."""
     is_plain = isinstance(value, str | int | float) and not may_hold_a_secret(str(value))
     return repr(value) if is_plain else "it"

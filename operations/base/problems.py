@@ -24,8 +24,8 @@ _EXPECTED = {
     "model_type": "a mapping of keys to values",
 }
 _FOUND = {str: "text", bool: "true or false", int: "a number", float: "a number", list: "a list"}
-NOT_MISSPELT = "unknown key; use"
-WANTS_TEXT = f"expected {_EXPECTED['string_type']}, found a number"
+UNKNOWN_KEY = "unknown key; use"
+NUMBER_FOR_TEXT = f"expected {_EXPECTED['string_type']}, found a number"
 
 
 class Problem(NamedTuple):
@@ -56,9 +56,9 @@ def _spelled_twice(name: str, entries: Mapping[str, Any]) -> Iterator[Problem]:
     """Keys such as /etc/a and /etc/a/ become one, and the later would silently win."""
     spellings: dict[str, str] = {}
     for key, entry in entries.items():
-        [tidy] = SECTIONS[name].adapter.validate_python({key: entry})
-        if spellings.setdefault(tidy, key) != key:
-            yield Problem((name, key), f"it is the same path as {spellings[tidy]}; keep one")
+        [normalised] = SECTIONS[name].adapter.validate_python({key: entry})
+        if spellings.setdefault(normalised, key) != key:
+            yield Problem((name, key), f"it is the same path as {spellings[normalised]}; keep one")
 
 
 def problems_of(error: ValidationError, adapter: TypeAdapter[Any], at: Place) -> Iterator[Problem]:
@@ -71,14 +71,13 @@ def problems_of(error: ValidationError, adapter: TypeAdapter[Any], at: Place) ->
 
 def unknown_key(key: str, known: Iterable[str]) -> str:
     known = sorted(known)
-    close = get_close_matches(key, known, n=1)
-    return (
-        f"unknown key; did you mean {close[0]}?" if close else f"{NOT_MISSPELT} {', '.join(known)}"
-    )
+    if close := get_close_matches(key, known, n=1):
+        return f"unknown key; did you mean {close[0]}?"
+    return f"{UNKNOWN_KEY} {', '.join(known)}"
 
 
 def _message(details: ErrorDetails, schema: dict[str, Any]) -> str:
-    """Never the value itself, which may be a secret."""
+    """Reword a pydantic error. The value may be a secret, so is never quoted."""
     kind = details["type"]
     if kind == "extra_forbidden":
         return unknown_key(str(details["loc"][-1]), _keys_at(schema, schema, details["loc"][:-1]))

@@ -7,10 +7,11 @@ from pathlib import Path
 from typing import Annotated, Any
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, WithJsonSchema
+from pyinfra.context import ctx_state
 
 from hostundo.operations.base.discretion import may_hold_a_secret, quoted
 
-_TWO_READINGS = re.compile(
+_AMBIGUOUS_SCALAR = re.compile(
     r"(?ai)yes|no|on|off|[-+]?(0x[0-9a-f]+|0o[0-7]+|(\d[\d_]*(\.\d*)?|\.\d+)(e[-+]?\d+)?)"
 )
 AMBIGUOUS = "this is ambiguous: put quotes round text, or write true, false or a plain number"
@@ -21,13 +22,13 @@ class Model(BaseModel):
 
 
 class Scalar(str):
-    """Text from a spec file. It knows that file, and whether it was written without quotes."""
+    """A string from a spec, with its `file` and whether it was `plain` (unquoted)."""
 
     file = ""
     plain = False
 
 
-class WrongInside(ValueError):
+class NestedValueError(ValueError):
     """A problem with one part of a value. `place` leads from the value down to that part."""
 
     def __init__(self, message: str, place: tuple[str | int, ...]) -> None:
@@ -35,9 +36,9 @@ class WrongInside(ValueError):
         self.place = place
 
 
-def has_two_readings(value: object) -> bool:
-    """Whether it is text here, but true, false or a number to other readers of YAML."""
-    return isinstance(value, Scalar) and value.plain and bool(_TWO_READINGS.fullmatch(value))
+def is_ambiguous(value: object) -> bool:
+    """Whether a value is text here, but a boolean or a number to other YAML parsers."""
+    return isinstance(value, Scalar) and value.plain and bool(_AMBIGUOUS_SCALAR.fullmatch(value))
 
 
 def matching(pattern: str, what: str) -> Any:
@@ -58,7 +59,7 @@ def _one_line(text: str) -> str:
     return text
 
 
-def _absolute(path: str) -> str:
+def _absolute_path(path: str) -> str:
     if not path.startswith("/"):
         raise ValueError(
             f"{quoted(path)} is a relative path; give it from the root, starting with /"
@@ -67,10 +68,10 @@ def _absolute(path: str) -> str:
         raise ValueError(f"{quoted(path)} has .. in it; give the real path")
     if not path.isprintable() or max(map(len, path.encode().split(b"/"))) > 255:
         raise ValueError(f"{quoted(path)} has a control character, or a name over 255 bytes, in it")
-    tidy = posixpath.normpath("/" + path.lstrip("/"))
-    if tidy == "/":
+    normalised = posixpath.normpath("/" + path.lstrip("/"))
+    if normalised == "/":
         raise ValueError("the root folder itself cannot be managed")
-    return tidy
+    return normalised
 
 
 def _mode(value: object) -> str:
@@ -83,14 +84,12 @@ def _mode(value: object) -> str:
     return digits[-4:].zfill(4)
 
 
-def _local(value: object) -> object:
-    """Relative to the spec file that names it, or else to the deploy's folder."""
+def _local_path(value: object) -> object:
+    """Resolve a path against the spec file that names it, or else the deploy's folder."""
     if not isinstance(value, str | Path):
         raise ValueError("it must be the path of a file on this machine")
     if value == "":
         raise ValueError("it is empty; for the spec's own folder write a dot")
-    from pyinfra.context import ctx_state
-
     state = ctx_state.get()
     folder = Path(value.file).parent if isinstance(value, Scalar) else state and state.cwd
     path = Path(folder or ".", os.path.expanduser(value))
@@ -106,8 +105,8 @@ def _local(value: object) -> object:
 Name = Annotated[
     str, matching(r"[A-Za-z0-9][\w.-]{0,62}", "a name: use letters, digits, dots, - and _")
 ]
-AbsolutePath = Annotated[str, AfterValidator(_absolute)]
-LocalPath = Annotated[Path, BeforeValidator(_local)]
+AbsolutePath = Annotated[str, AfterValidator(_absolute_path)]
+LocalPath = Annotated[Path, BeforeValidator(_local_path)]
 Mode = Annotated[str, BeforeValidator(_mode), WithJsonSchema({"type": ["string", "integer"]})]
 OneLine = Annotated[str, AfterValidator(_one_line)]
 UnitName = Annotated[

@@ -16,7 +16,7 @@ States = Iterable[tuple[Key, State]]
 def discard_unused(
     host: Host, among: Iterable[str] | None = None, needed: States | None = None
 ) -> None:
-    """By default, keep only what a reset or a rollback would need."""
+    """Delete contents that no `needed` state names: by default, those of a reset or rollback."""
     if stored := set(host.contents.stored() if among is None else among):
         named = contents_of(host, _restorable(host.ledger) if needed is None else needed)
         for name in () if named is None else stored - named:
@@ -24,7 +24,7 @@ def discard_unused(
 
 
 def contents_of(host: Host, states: States) -> set[str] | None:
-    """The contents that these states name, or None if only a kind that is not here could tell."""
+    """The contents that these states name, or None if a state's kind is not available."""
     context, names = PlanContext(host, "check"), set[str]()
     for key, state in states:
         if not context.knows(key.kind):

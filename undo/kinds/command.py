@@ -44,14 +44,14 @@ class Command(Kind, Saves):
         return len(holds) < 2 and _scripts(one["ran"]) == _scripts(other["ran"])
 
     def resolve(self, step: Step, wanted: State) -> State:
-        had_no_need = step.found["holds"] and not step.found["ran"]
-        return {"ran": None if had_no_need else wanted, "holds": True}
+        already_held = step.found["holds"] and not step.found["ran"]
+        return {"ran": None if already_held else wanted, "holds": True}
 
     def restore(self, step: Step, recorded: State) -> State:
         return {"ran": recorded["ran"]}
 
     def save(self, step: Step) -> None:
-        if step.key not in self.context.entries:  # left by one that was given up on
+        if step.key not in self.context.entries:  # any receipt is from a command that was forgotten
             _discard_receipt(step.id)
 
     def contents_of(self, state: State) -> Iterable[str | None]:
@@ -72,7 +72,7 @@ class Command(Kind, Saves):
     def _undo(self, step: Step) -> None:
         ran = _receipt(step.id).get("ran")
         if ran and _scripts(ran) != _scripts(step.target["ran"]):
-            _require(ran, "undo")
+            _run_or_raise(ran, "undo")
             _discard_receipt(step.id)
 
     def _do(self, step: Step) -> None:
@@ -82,7 +82,7 @@ class Command(Kind, Saves):
         # What this run has written so far may have made it unnecessary.
         if _run(definition, "check").status:
             _write_receipt(step.id, definition)
-            _require(definition, "do")
+            _run_or_raise(definition, "do")
             if (after := _run(definition, "check")).status:
                 message = f"`do` succeeded, but `check` still fails: {how_it_ended(*after)}"
                 raise HostundoError(message)
@@ -115,7 +115,7 @@ def _run(definition: State, script: str) -> Finished:
         raise HostundoError(f"`{script}` {message}", code=error.code, fix=fix) from None
 
 
-def _require(definition: State, script: str) -> None:
+def _run_or_raise(definition: State, script: str) -> None:
     if (finished := _run(definition, script)).status:
         raise HostundoError(f"`{script}` failed: {how_it_ended(*finished)}")
 

@@ -1,4 +1,4 @@
-"""The work that others did under one name. What it changed are its effects, so goes with it."""
+"""Others' work, recorded under one name. What it changed are its effects, and are undone too."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from hostundo.undo.system import systemd
 
 
 class Recording(Kind, Saves):
-    """Its id is the name. A state lists `runs`.
+    """A recording's id is its name. A state lists `runs`.
 
     A run may have the `rows` that it changed in shared files, and the services that it `reloaded`.
     """
@@ -32,13 +32,13 @@ class Recording(Kind, Saves):
 
     def write(self, step: Step) -> None:
         shown = systemd.show(_reloaded(step), "ActiveState", "CanReload")
-        able = (name for name, unit in shown.items() if unit["CanReload"] == "yes")
-        if running := [name for name in able if shown[name]["ActiveState"] == "active"]:
+        reloadable = (name for name, unit in shown.items() if unit["CanReload"] == "yes")
+        if running := [name for name in reloadable if shown[name]["ActiveState"] == "active"]:
             systemd.systemctl("reload", units=running)
         self._written[step.id] = step.target
 
     def effects(self, step: Step) -> Iterable[Key]:
-        """What a spec wants goes back to that, and not to its original."""
+        """The recorded resources that a spec wants. They go back to that, not to the original."""
         entries = self.context.entries
         wanted = (key for key in step.entry.effects if key in entries and entries[key].wants)
         return wanted if self.context.action != "rollback" else ()
@@ -57,7 +57,7 @@ class Recording(Kind, Saves):
                 step.notes.append(f"another name has changed these too, so they stay: {listed}")
 
     def save(self, step: Step) -> None:
-        """A recording has stored its rows by the time that it closes."""
+        """Do nothing: a recording has stored its rows by the time that it closes."""
 
     def contents_of(self, state: State) -> Iterable[str | None]:
         return [run.get("rows") for run in state.get("runs", ())]
@@ -72,6 +72,5 @@ def undone_runs(step: StepView) -> list[State]:
 
 def _reloaded(step: Step) -> list[str]:
     redone = [run for run in step.target["runs"] if run not in step.found["runs"]]
-    return sorted(
-        {name for run in [*undone_runs(step), *redone] for name in run.get("reloaded", ())}
-    )
+    runs = [*undone_runs(step), *redone]
+    return sorted({name for run in runs for name in run.get("reloaded", ())})

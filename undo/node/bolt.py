@@ -63,7 +63,7 @@ class Bucket:
 
 
 def root_bucket(data: bytes) -> Bucket | None:
-    """That of the latest whole transaction, or None if this is no such database."""
+    """The root bucket of the last committed transaction, or None if this is not bbolt."""
     metas = []
     for offset in (_PAGE.size, *(size + _PAGE.size for size in _PAGE_SIZES)):
         raw = data[offset : offset + _META.size]

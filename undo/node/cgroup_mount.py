@@ -1,4 +1,4 @@
-"""Gives the cgroup mount its options back.
+"""Restores the options of the cgroup mount.
 
 They belong to the hierarchy, so a privileged container that mounts it anew clears them for all.
 """
@@ -13,7 +13,7 @@ from hostundo.undo.system.processes import CGROUPS
 
 
 def lost_options() -> list[str]:
-    if in_container():  # they are its machine's
+    if in_container():  # the options belong to the container's host
         return []
     recorded = baseline.section("mount").get(CGROUPS, {})
     had = recorded["settings"].split(",") if recorded.get("type") == "cgroup2" else []

@@ -14,10 +14,10 @@ PATHS = ("state", "volatile")
 
 
 class Claim:
-    """Its id is a sort and a name, such as `state /var/lib/kubelet` or `chains KUBE-`."""
+    """A claim's id is a sort and a name, such as `state /var/lib/kubelet` or `chains KUBE-`."""
 
     def __init__(self, step: Step) -> None:
-        self.step = step  # takes the blame for what stays
+        self.step = step  # leftovers are reported on this step
         self.sort, _, self.name = step.id.partition(" ")
         self.record: State = step.entry.original or {}
 
@@ -35,10 +35,8 @@ def of_sort(claims: Iterable[Claim], *sorts: str) -> list[Claim]:
 
 def logged(context: Context) -> list[Claim]:
     """Every claim that the log has a record of."""
-    entries = context.entries.items()
-    return [
-        Claim(Step(key, entry, {})) for key, entry in entries if key.kind == KIND and entry.original
-    ]
+    entries = ((key, entry) for key, entry in context.entries.items() if key.kind == KIND)
+    return [Claim(Step(key, entry, {})) for key, entry in entries if entry.original]
 
 
 def leads_to(claim: Claim, root: str | None) -> list[tuple[str, object, object]]:

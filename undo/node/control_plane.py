@@ -9,8 +9,8 @@ from hostundo.undo.model.phrases import first_few
 from hostundo.undo.node.tree import Tree
 from hostundo.undo.system.folders import follow_links, within
 
-# Where kubeadm, k3s and RKE2 keep them. With an external CA, only the manifests tell.
-_SIGNS = (
+# Those of kubeadm, k3s and RKE2. With an external CA, only the manifests show a control plane.
+_CONTROL_PLANE_FILES = (
     "/etc/kubernetes/pki/ca.key", "/etc/kubernetes/pki/front-proxy-ca.key",
     "/etc/kubernetes/pki/sa.key", "/etc/kubernetes/pki/etcd/ca.key",
     "/etc/kubernetes/manifests/etcd.yaml", "/etc/kubernetes/manifests/kube-apiserver.yaml",
@@ -20,16 +20,16 @@ _ETCD = ("member/snap", "member/wal", "etcd/member/snap", "etcd/member/wal")  # 
 
 
 def review(tree: Tree) -> None:
-    patterns = (*_SIGNS, *(f"{escape(tree.root)}/{below}" for below in _ETCD))
-    paths = {_real(path) for pattern in patterns for path in glob(pattern)}
-    if signs := sorted(path for path in paths if within(path, tree.root) and tree.takes(path)):
+    patterns = (*_CONTROL_PLANE_FILES, *(f"{escape(tree.root)}/{below}" for below in _ETCD))
+    paths = {_resolve_folder(path) for pattern in patterns for path in glob(pattern)}
+    if found := sorted(path for path in paths if within(path, tree.root) and tree.takes(path)):
         tree.claim.step.veto(
-            f"this is a control plane, and the cluster may not outlive {first_few(signs, 4)}",
+            f"this is a control plane, and the cluster may not outlive {first_few(found, 4)}",
             "control-plane",
             "back up etcd and the keys; then give --control-plane to reset or cleanup",
         )
 
 
-def _real(path: str) -> str:
+def _resolve_folder(path: str) -> str:
     folder, name = os.path.split(path)
     return os.path.join(follow_links(folder), name)

@@ -1,4 +1,4 @@
-"""The families of named things, by level, in the order that they go."""
+"""The subclasses of `Named`, by cleanup level, in the order that they are deleted."""
 
 from __future__ import annotations
 

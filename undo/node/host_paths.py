@@ -14,12 +14,12 @@ from hostundo.undo.system.mounts import Mount, read_mounts
 
 
 def host_paths(claims: Sequence[Claim]) -> list[str]:
-    """Ask before the stop: a plain hostPath shows only in its pod's own mount table."""
+    """The pods' hostPath folders. Call this before the stop: only pods' mount tables show them."""
     paths = of_sort(claims, *PATHS)
     table = read_mounts()
     theirs = node_mounts(table, paths)
     hosts = [mount for mount in table if mount not in theirs]
-    alike = {_view(mount) for mount in table}
+    on_host = {_identity(mount) for mount in table}
     used = {(mount.device, mount.root): mount for mount in theirs}
     namespaces = {
         processes.link_of(pid, "ns/mnt"): pid
@@ -30,12 +30,13 @@ def host_paths(claims: Sequence[Claim]) -> list[str]:
         with suppress(OSError):
             seen = read_mounts(pid)
             # A process on the host's own root has copies of all the host's mounts.
-            copied = alike if any(m.point == "/" and _view(m) in alike for m in seen) else ()
-            used.update({(m.device, m.root): m for m in seen if _view(m) not in copied})
+            on_host_root = any(m.point == "/" and _identity(m) in on_host for m in seen)
+            copied = on_host if on_host_root else ()
+            used.update({(m.device, m.root): m for m in seen if _identity(m) not in copied})
     sources = {source_of(mount, hosts) for mount in used.values() if mount.type != "nsfs"}
     inside = (*KERNEL_TREES, *(claim.record["root"] for claim in paths))
     return sorted(s for s in sources if s and not any(within(s, folder) for folder in inside))
 
 
-def _view(mount: Mount) -> tuple[str, str, str]:
+def _identity(mount: Mount) -> tuple[str, str, str]:
     return mount.device, mount.root, mount.point

@@ -22,18 +22,18 @@ _DATABASE = "io.containerd.metadata.v1.bolt/meta.db"
 _RETRIES = 3
 _OWNERS = {"moby": "Docker", "plugins.moby": "Docker", "buildkit": "BuildKit"}
 
-Holding = tuple[str, str, str, bytes]  # namespace, images or containers, name, digest
+StoredObject = tuple[str, str, str, bytes]  # namespace, images or containers, name, digest
 
 
 def review(tree: Tree) -> None:
-    """A wipe may go ahead if all that others have there was saved, and so comes back."""
+    """Veto a wipe, unless all that others have in the store was saved and so comes back."""
     for store in _stores(tree.root):
         if tree.takes(f"{store}/{_DATABASE}") or tree.takes(f"{store}/{TASK_FOLDER}"):
             _review(tree.claim.step, store, tree.saved, tree.trees.context.contents)
 
 
 def review_unsaved(step: Step, root: str) -> None:
-    """For a path that holds too much to save, as it is claimed."""
+    """Review a path that holds too much to save, at the time that it is claimed."""
     for store in _stores(root):
         _review(step, store, {}, ContentStore())
 
@@ -58,9 +58,9 @@ def _review(step: Step, store: str, saved: dict[str, State], contents: Contents)
                 _veto(step, namespace, "containers", f"rm -r {quote(folder)}")
         return
     if content := saved.get(database, {}).get("content"):
-        now -= _holdings(contents.read(content)) or set()
-    for namespace in sorted({holding[0] for holding in now}):
-        theirs = sorted(holding[1:3] for holding in now if holding[0] == namespace)
+        now -= _foreign_objects(contents.read(content)) or set()
+    for namespace in sorted({stored[0] for stored in now}):
+        theirs = sorted(stored[1:3] for stored in now if stored[0] == namespace)
         what = " and ".join(dict.fromkeys(sort for sort, _ in theirs))
         names = first_few([name for _, name in theirs], 3)
         listing = f"ctr --namespace {quote(namespace)} {theirs[0][0]} list"
@@ -76,15 +76,15 @@ def _veto(step: Step, namespace: str, what: str, how: str, names: str = "") -> N
     )
 
 
-def _read_live(database: str) -> set[Holding] | None:
-    """A running containerd may write to it as it is read."""
+def _read_live(database: str) -> set[StoredObject] | None:
+    """Read the database with retries, since a running containerd may be writing to it."""
     for _ in range(_RETRIES):
         with suppress(HostundoError):
-            return _holdings(disk.read(database) or b"")
-    return _holdings(disk.read(database) or b"")
+            return _foreign_objects(disk.read(database) or b"")
+    return _foreign_objects(disk.read(database) or b"")
 
 
-def _holdings(data: bytes) -> set[Holding] | None:
+def _foreign_objects(data: bytes) -> set[StoredObject] | None:
     root = bolt.root_bucket(data)
     if root is None:
         return None

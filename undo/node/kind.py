@@ -1,4 +1,4 @@
-"""Says that what appears from now on under a unit, path or name is the node's."""
+"""The claim kind: whatever appears from now on under a unit, path or name is the node's."""
 
 from __future__ import annotations
 
@@ -27,7 +27,7 @@ class Claims(Kind, Saves, Checks, KnowsCredentials):
         super().__init__(context)
         self._written: dict[str, State] = {}
         self._records: dict[Key, State] = {}
-        self._had: dict[Key, str] = {}
+        self._existing: dict[Key, str] = {}
         self._roots: dict[Key, str] = {}
 
     def read(self, name: str) -> State:
@@ -47,29 +47,29 @@ class Claims(Kind, Saves, Checks, KnowsCredentials):
 
     def review(self, steps: Sequence[Step]) -> None:
         if new := [Claim(step) for step in steps if self._is_new(step)]:
-            self._look(new)
+            self._survey(new)
 
     def _is_new(self, step: Step) -> bool:
         entry = self.context.entries.get(step.key)
         return step.wanted is not None and not (entry and entry.original)
 
-    def _look(self, claims: Sequence[Claim]) -> None:
+    def _survey(self, claims: Sequence[Claim]) -> None:
         from hostundo.undo.node.families import FAMILIES
         from hostundo.undo.node.sharing import review_processes
 
         review_processes(self.context, claims)
         for claim in of_sort(claims, *PATHS):
             with claim.step.checking():
-                self._look_at_path(claim)
+                self._survey_path(claim)
         for named in (family(self.context, claims) for family in FAMILIES):
             if named.claims:
                 with named.claims[0].step.checking():
                     for claim, record in named.records().items():
                         self._records.setdefault(claim.step.key, {}).update(record)
                         if number := len(record.get("hosts", ())):
-                            self._had[claim.step.key] = f"{number:,}, to stay the host's"
+                            self._existing[claim.step.key] = f"{number:,}, to stay the host's"
 
-    def _look_at_path(self, claim: Claim) -> None:
+    def _survey_path(self, claim: Claim) -> None:
         from hostundo.undo.node.survey import Survey
 
         survey, step, existing = Survey(self.context, claim), claim.step, claim.setting("existing")
@@ -83,7 +83,7 @@ class Claims(Kind, Saves, Checks, KnowsCredentials):
         survey.require_choice(size)
         fates = {"leave": "never to be cleaned", "wipe": "to be deleted with the node"}
         if size.paths:
-            self._had[step.key] = f"{size}, {'saved' if size.whole else fates[existing]}"
+            self._existing[step.key] = f"{size}, {'saved' if size.whole else fates[existing]}"
         if not size.whole and existing == "wipe":
             message = f"it holds {size}; a cleanup deletes what a node would make of that, for good"
             step.warn(message, "not-saved")
@@ -125,7 +125,7 @@ class Claims(Kind, Saves, Checks, KnowsCredentials):
             return Description("delete", [("", None, "forgotten; nothing is deleted")])
         if step.found["claimed"]:
             return super().describe(step)
-        had, link = self._had.get(step.key), leads_to(Claim(step), self._roots.get(step.key))
+        had, link = self._existing.get(step.key), leads_to(Claim(step), self._roots.get(step.key))
         return Description("create", link + ([("already there", None, had)] if had else []))
 
 

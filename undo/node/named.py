@@ -12,7 +12,7 @@ from hostundo.undo.model.errors import EXPECTED, explain
 from hostundo.undo.model.resource import State
 from hostundo.undo.node.claims import Claim, logged, of_sort
 
-MOST_REPORTED = 10
+MAX_REPORTED = 10
 
 
 class Named:
@@ -30,25 +30,25 @@ class Named:
         self._errors: dict[str, Exception] = {}
 
     def listing(self) -> Mapping[str, Any]:
-        """All that there is now, or at least all that the claims could match, by name."""
+        """The objects that exist now, by name. Those that no claim could match may be left out."""
         raise NotImplementedError
 
     def matches(self, claim: Claim, name: str) -> bool:
         return fnmatchcase(name, claim.name)
 
     def delete(self, names: Sequence[str]) -> None:
-        """Delete these, and tidy up after the node. It is called with none, too."""
+        """Delete these objects and tidy up after the node. `names` may be empty."""
         raise NotImplementedError
 
     def delete_all(self) -> None:
         self.delete(list(self.of_node()))
 
     def surroundings(self) -> State:
-        """What tidying up must know of the host before the claim."""
+        """The host's state before the claim, as far as `delete` needs it to tidy up."""
         return {}
 
     def is_wanted(self, name: str) -> bool:
-        """Whether another section of a spec made it, and so will undo it."""
+        """Whether another section of a spec made this object, and so will undo it."""
         return False
 
     def records(self) -> dict[Claim, State]:
@@ -64,7 +64,7 @@ class Named:
         }
 
     def of_node(self) -> dict[str, Claim]:
-        """What has appeared under the claims, but for what another claim still holds."""
+        """The objects that have appeared under the claims, unless another claim holds them."""
         self.things = self.listing()
         return self.select()
 
@@ -87,7 +87,7 @@ class Named:
             return
         with self.claims[0].step.trying():
             self.delete_all()
-            for name, claim in list(self.of_node().items())[:MOST_REPORTED]:
+            for name, claim in list(self.of_node().items())[:MAX_REPORTED]:
                 error = self._errors.get(name)
                 reason = explain(error) if error else "it is still there after being deleted"
                 fix = getattr(error, "fix", "") or "find what uses it or makes it, then retry"
@@ -95,7 +95,7 @@ class Named:
 
     @contextmanager
     def deleting(self, name: str) -> Iterator[None]:
-        """A failure counts only if the thing is still there when it is read back."""
+        """Hold back an error, which is reported only if the object still exists afterwards."""
         try:
             yield
         except EXPECTED as error:
@@ -103,5 +103,5 @@ class Named:
 
 
 def unique(name: str, taken: Mapping[str, object]) -> str:
-    """Copies get names of their own, so that the host keeps as many as it had."""
+    """A name not in `taken`. Duplicates are told apart, so the host keeps as many as it had."""
     return unique(f"{name} again", taken) if name in taken else name

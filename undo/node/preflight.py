@@ -1,4 +1,4 @@
-"""Whether the host is fit to be a node."""
+"""Preflight checks of whether the host is fit to be a node."""
 
 from __future__ import annotations
 
@@ -25,17 +25,17 @@ def _space(context: Context) -> Iterator[Finding]:
 
 def _services(context: Context) -> Iterator[Finding]:
     # Once a claim stands, a running kubelet or runtime is the node itself.
-    standing = any(step.entry.wants for step in context.steps_of("claim") if step.wanted)
-    names = ["docker.service", *(() if standing else _NODE_SERVICES)]
-    unsaid = [name for name in names if not _says_if_running(context, Key("unit", name))]
-    for name, properties in systemd.show(unsaid, "ActiveState").items():
+    claimed = any(step.entry.wants for step in context.steps_of("claim") if step.wanted)
+    names = ["docker.service", *(() if claimed else _NODE_SERVICES)]
+    unspecified = [name for name in names if not _specifies_running(context, Key("unit", name))]
+    for name, properties in systemd.show(unspecified, "ActiveState").items():
         if systemd.is_running(properties):
             message = "it is running already, and may fight the node over containers and rules"
             fix = f"systemctl disable --now {name}, or under `units` say whether it is to run"
             yield Finding(WARNING, Key("unit", name), "service-active", message, fix)
 
 
-def _says_if_running(context: Context, unit: Key) -> bool:
+def _specifies_running(context: Context, unit: Key) -> bool:
     return any("running" in wanted for wanted in context.wants.get(unit, {}).values())
 
 

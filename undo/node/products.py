@@ -1,4 +1,4 @@
-"""What a node's programs make under a claimed path. It is the evidence on which a wipe deletes."""
+"""Patterns for what a node's programs make under a claimed path. A wipe deletes only that."""
 
 from __future__ import annotations
 

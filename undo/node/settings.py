@@ -58,7 +58,7 @@ def record(context: Context, claim: Claim) -> State:
 
 
 def _originals(context: Context, kind: str, names: Sequence[str]) -> dict[str, State]:
-    """A value of ours, or of a node under an earlier claim, is not the original."""
+    """The original states: the log's where it has one, since the live value may be ours."""
     states = _read(context, kind, names)
     for name in states:
         entry = context.entries.get(Key(kind, name))
@@ -83,7 +83,7 @@ def _at_boot(context: Context) -> dict[str, str]:
 
 
 def to_restore(context: Context, claim: Claim, wanted: Mapping[Key, object]) -> Iterator[Extra]:
-    """What the node has changed of all that this claim recorded, and no spec still wants."""
+    """The resources that this claim recorded, the node has changed, and no spec still wants."""
     if claim.sort == "module":
         for name in set(_usual_modules()).difference(claim.record["loaded"]):
             if (key := Key("module", name)) not in wanted:
@@ -92,12 +92,12 @@ def to_restore(context: Context, claim: Claim, wanted: Mapping[Key, object]) -> 
         kind = "sysctl" if claim.sort == "sysctl" else "unit"
         recorded, boot = claim.record["states"], claim.record["boot"]
         now = _read(context, kind, [name for name in recorded if Key(kind, name) not in wanted])
-        for name in (_moved_sysctls if kind == "sysctl" else _moved_units)(context, claim, now):
+        for name in (_changed_sysctls if kind == "sysctl" else _changed_units)(context, claim, now):
             # The cleanup stops a unit after the plan has read it, so it is always written.
             yield Extra(Key(kind, name), recorded[name], now[name], boot, always=kind == "unit")
 
 
-def _moved_units(context: Context, claim: Claim, now: Mapping[str, State]) -> list[str]:
+def _changed_units(context: Context, claim: Claim, now: Mapping[str, State]) -> list[str]:
     recorded, same = claim.record["states"], context.reader("unit").same
     return [
         name
@@ -108,15 +108,15 @@ def _moved_units(context: Context, claim: Claim, now: Mapping[str, State]) -> li
     ]
 
 
-def _moved_sysctls(context: Context, claim: Claim, now: Mapping[str, State]) -> list[str]:
+def _changed_sysctls(context: Context, claim: Claim, now: Mapping[str, State]) -> list[str]:
     recorded = claim.record["states"]
     # A value that the host's own files have come to set since is the admin's choice.
     chosen = _at_boot(context).items() - claim.record["at_boot"].items()
-    moved = [
+    changed = [
         name
         for name, state in now.items()
         if (state["value"] != recorded[name]["value"] or Key("sysctl", name) in context.entries)
         and (name, state["value"]) not in chosen
     ]
-    along = (other for name in moved for other in keys.also_changed(name))
-    return list(dict.fromkeys([*moved, *(name for name in along if name in now)]))
+    effects = (other for name in changed for other in keys.also_changed(name))
+    return list(dict.fromkeys([*changed, *(name for name in effects if name in now)]))

@@ -17,7 +17,7 @@ from hostundo.undo.system.folders import within
 
 CONTAINERD = "containerd.service"
 TASKS = f"/run/containerd/{TASK_FOLDER}"
-_ABOUT_USERS = ("SubState", "TriggeredBy", "UnitFileState")
+_USER_PROPERTIES = ("SubState", "TriggeredBy", "UnitFileState")
 
 
 def review_processes(context: Context, claims: Sequence[Claim]) -> None:
@@ -55,10 +55,6 @@ def review_processes(context: Context, claims: Sequence[Claim]) -> None:
             claim.step.warn(message, "node-running", "take the node down before claiming it")
 
 
-def _names_in(folder: str) -> list[str]:
-    return sorted(os.listdir(folder)) if os.path.isdir(folder) else []
-
-
 def _users(context: Context, claim: Claim, unit: systemd.Properties) -> Iterator[str]:
     """The units outside the claim that need this one, and run, or would on demand or at boot."""
     needing = {name for relation in systemd.STOPS_WITH for name in unit.get(relation, "").split()}
@@ -70,7 +66,7 @@ def _users(context: Context, claim: Claim, unit: systemd.Properties) -> Iterator
         and not _is_claimed(context, name)
         and not _is_masked(context, name)
     ]
-    for name, user in systemd.show(names, "ActiveState", *_ABOUT_USERS).items():
+    for name, user in systemd.show(names, "ActiveState", *_USER_PROPERTIES).items():
         sockets = [s for s in user.get("TriggeredBy", "").split() if s.endswith(".socket")]
         if name not in needing and user["SubState"] == "exited":
             continue
@@ -100,7 +96,7 @@ def _will_stop(context: Context, unit: str) -> bool:
 
 def _other_namespaces(context: Context) -> Iterator[str]:
     """containerd's namespaces with a live container, read from its files in case it is down."""
-    for namespace in _names_in(TASKS):
+    for namespace in sorted(os.listdir(TASKS)) if os.path.isdir(TASKS) else ():
         if namespace == NODE_NAMESPACE or (
             namespace == "moby" and _will_stop(context, "docker.service")
         ):

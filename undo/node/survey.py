@@ -23,11 +23,11 @@ CLOSED: State = {"type": "closed"}  # not saved, so never entered or deleted
 
 
 class Survey:
-    """Its record has `root`, `files`, `mounts`, `missing` folders above, and `too_large`."""
+    """Surveys a claimed path. The record: `root`, `files`, `mounts`, `missing`, `too_large`."""
 
     def __init__(self, context: Context, claim: Claim) -> None:
         self.context, self.claim = context, claim
-        self.root = _leads_to(context, claim.name)
+        self.root = _planned_real_path(context, claim.name)
         if objection := path_objection(self.root):
             message = f"it leads to {self.root}, and {objection}"
             raise HostundoError(message, code="reserved-path", fix="claim another path")
@@ -46,8 +46,8 @@ class Survey:
     def _inherit(self, earlier: Claim) -> None:
         root, files = earlier.record["root"], earlier.record["files"]
         if within(self.root, root):
-            shut = [path for path in ancestors(self.root) if files.get(path) == CLOSED]
-            if shut or earlier.record["too_large"] or files.get(self.root) == CLOSED:
+            closed_above = [path for path in ancestors(self.root) if files.get(path) == CLOSED]
+            if closed_above or earlier.record["too_large"] or files.get(self.root) == CLOSED:
                 return
             self.closed.add(self.root)
         elif within(root, self.root):
@@ -63,7 +63,7 @@ class Survey:
         return measure(self._items(), LIMIT)
 
     def require_choice(self, size: Size) -> None:
-        """What is too much to save is claimed only if the spec says what becomes of it."""
+        """Refuse a path that is too large to save, unless the spec sets `existing`."""
         if not size.whole and not self.claim.setting("existing"):
             raise HostundoError(
                 f"it already holds {size}, and the most that can be saved is {LIMIT}",
@@ -72,7 +72,7 @@ class Survey:
             )
 
     def record(self) -> State:
-        """Save what is there. `size` is asked again, since time has passed since the plan."""
+        """Save what is there. The size is measured again, as it may have grown since the plan."""
         self.require_choice(size := self.size())
         too_large = not size.whole
         files = self._foreign() if too_large else {**self._files(), **self.inherited}
@@ -90,7 +90,7 @@ class Survey:
         }
 
     def _foreign(self) -> dict[str, State]:
-        """Of a path that is too large to save, what no node makes stays where it is."""
+        """The paths that no node makes, marked to stay. For a root that is too large to save."""
         products = Products(self.root, [self.claim])
         found: dict[str, State] = {}
 
@@ -140,7 +140,7 @@ class Survey:
         return within(path, self.root) and self.closed.isdisjoint(lineage(path))
 
 
-def _leads_to(context: Context, path: str) -> str:
+def _planned_real_path(context: Context, path: str) -> str:
     """Where a path will lead once this run has made its links."""
     for above in lineage(path):
         step = context.steps.get(Key("path", above))
@@ -151,7 +151,7 @@ def _leads_to(context: Context, path: str) -> str:
 
 
 def our_files(context: Context) -> dict[str, list[Key]]:
-    """The files that resources in the log are, or are part of."""
+    """Each file that the log has resources in, with their keys."""
     files: dict[str, list[Key]] = {}
     for key in context.entries:
         if file := context.file(key):

@@ -62,7 +62,7 @@ class Tree:
         return item.path in self.kept and self.kept[item.path] in (_ANY_TYPE, type_of(item))
 
     def is_foreign(self, item: Item) -> bool:
-        """For an item that is not kept. Sockets and pipes hold nothing, so are nobody's data."""
+        """Whether an item that is not kept is someone else's. Sockets and pipes hold no data."""
         if self.products.includes(item.path):
             return False
         if item.met is not Met.FILE:
@@ -75,7 +75,7 @@ class Tree:
         return walk(top, lambda path: path in closed or skip(path), root_is_mount=top == self.root)
 
     def going(self, skip: IsClosed = lambda path: False) -> Iterator[Item]:
-        """What a wipe takes away, whether it deletes or rescues it."""
+        """The items that a wipe takes away, whether it deletes or rescues them."""
         staying = (path for path in (*self.kept, *self.closed) if within(path, self.root))
         holding = {folder for path in staying if self._exists(path) for folder in ancestors(path)}
         for item in self.items(self.root, skip):
@@ -90,7 +90,7 @@ class Tree:
         return going or any(within(other, path) for other in self.changed)
 
     def _exists(self, path: str) -> bool:
-        """Without looking into a mount, which could hang."""
+        """Whether a path exists, without looking into a mount, which could hang."""
         below_root = {place for place in lineage(path) if within(place, self.root)}
         mounted = below_root & (self.node_mounts | (self.hosts_mounts - {self.root}))
         return bool(mounted) or os.path.lexists(path)
@@ -110,7 +110,7 @@ class Tree:
 
     @cached_property
     def changed(self) -> dict[str, State]:
-        """The saved files and links whose content is another now, each as it is."""
+        """The saved files and links whose content has changed, each with its present state."""
         changed = {}
         for item in self.items(self.root, lambda path: path not in self.saved):
             saved = self.saved[item.path]

@@ -14,17 +14,17 @@ from hostundo.undo.system import systemd
 
 
 def await_boot(host: Host) -> None:
-    """Let the boot unit go first. Call it without the lock, which that unit needs."""
+    """Run the boot unit first if it is due. Call this without the lock, which that unit needs."""
     waiting = os.path.exists(boot_unit.FILE) and not _has_run_this_boot(Log.open(), host)
     if waiting and is_due(Ledger.open(), host):
         systemd.systemctl("start", units=[places.BOOT_UNIT], check=False)
 
 
 def is_due(ledger: Ledger, host: Host) -> bool:
-    """A damaged log counts, so that the unit fails and says why."""
+    """Whether the boot unit has work. A damaged log counts, so that the unit fails and says why."""
     return bool(ledger.log.damage or (ledger.entries and not _has_run_this_boot(ledger.log, host)))
 
 
 def _has_run_this_boot(log: Log, host: Host) -> bool:
-    this_boot = takewhile(lambda begin: begin["boot"] == host.boot, log.beginnings())
+    this_boot = takewhile(lambda begin: begin["boot"] == host.boot, log.begin_records())
     return any(begin["action"] in ("boot", "apply") for begin in this_boot)

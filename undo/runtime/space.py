@@ -40,8 +40,8 @@ def release() -> None:
 
 def checks(context: PlanContext) -> list[Check]:
     return [
-        Check("folders", lambda _: _own_folders(), BLOCKER),
-        Check("disk space", lambda _: _disk_space(context), BLOCKER),
+        Check("folders", lambda _: _check_own_folders(), BLOCKER),
+        Check("disk space", lambda _: _check_disk_space(context), BLOCKER),
     ]
 
 
@@ -50,26 +50,26 @@ def _to_save(context: PlanContext) -> list[int]:
     return list(filter(None, sizes))
 
 
-def _nearest(path: str) -> str:
+def _nearest_folder(path: str) -> str:
     return next(filter(os.path.isdir, lineage(path)), "/")
 
 
-def _own_folders() -> Iterator[Finding]:
-    for folder in map(_nearest, (places.HOME, os.path.dirname(places.LAUNCHER))):
+def _check_own_folders() -> Iterator[Finding]:
+    for folder in map(_nearest_folder, (places.HOME, os.path.dirname(places.LAUNCHER))):
         if not os.access(folder, os.W_OK):
             message = "it is read-only or immutable, and hostundo keeps what undoes its work there"
             fix = f'mount -o remount,rw "$(findmnt -no TARGET -T {folder})"; chattr -i {folder}'
             yield Finding(BLOCKER, Key("path", folder), "read-only", message, fix)
 
 
-def _disk_space(context: PlanContext) -> Iterator[Finding]:
-    written: dict[str, list[int]] = {places.HOME: _own_files(context)}
+def _check_disk_space(context: PlanContext) -> Iterator[Finding]:
+    written: dict[str, list[int]] = {places.HOME: _own_file_sizes(context)}
     for step in (step for step in context.steps.values() if step.differs):
         if (size := context.size(step.key, step.target)) is not None:
             written.setdefault(os.path.dirname(context.file(step.key) or ""), []).append(size)
     filesystems: dict[int, tuple[str, list[int]]] = {}
     for folder, sizes in written.items():
-        holder = _nearest(folder)
+        holder = _nearest_folder(folder)
         filesystems.setdefault(os.stat(holder).st_dev, (holder, []))[1].extend(sizes)
     for folder, sizes in filesystems.values():
         room = os.statvfs(folder)
@@ -85,7 +85,7 @@ def _disk_space(context: PlanContext) -> Iterator[Finding]:
         yield Finding(BLOCKER, Key("path", folder), "no-space", message, make_room(folder))
 
 
-def _own_files(context: PlanContext) -> list[int]:
+def _own_file_sizes(context: PlanContext) -> list[int]:
     """The sizes of the log's growth, the reserve's, and each original that is to be saved."""
     saved, due = _to_save(context), sum(step.due for step in context.steps.values())
     reserved = os.path.getsize(places.RESERVE) if os.path.exists(places.RESERVE) else 0

@@ -19,7 +19,5 @@ def section(name: str) -> dict[str, Any]:
 
 def packages_changed() -> set[str]:
     """The packages installed or upgraded since the baseline. Without one, any may have been."""
-    before = section("package")
-    return {
-        n for n, version in packages.installed().items() if before.get(n) != {"version": version}
-    }
+    before, now = section("package"), packages.installed()
+    return {name for name, version in now.items() if before.get(name) != {"version": version}}

@@ -28,7 +28,7 @@ def save(log: Log, layout: str, folded: dict[str, Any]) -> None:
 
 
 def resume(log: Log, layout: str) -> dict[str, Any]:
-    """Move the log past what is remembered, and return what that folded to."""
+    """Advance the log past the checkpoint, and return the ledger's fields at that point."""
     saved = disk.read(places.CHECKPOINT) or b""
     checksum, data = saved[:4], saved[4:]
     if not data.startswith(_header(layout)) or checksum != crc32(data).to_bytes(4, "big"):
@@ -43,5 +43,5 @@ def resume(log: Log, layout: str) -> dict[str, Any]:
 
 
 def _header(layout: str) -> bytes:
-    """A checkpoint with another header may name classes that have moved, so is never unpickled."""
+    """The file's header. With any other, its classes may have moved, so it is never unpickled."""
     return f"{VERSION} {layout}\n".encode()

@@ -70,7 +70,7 @@ exit 1
 
 
 class Witness(NamedTuple):
-    """What the log was when this host last changed."""
+    """The log's identity and extent when this host last changed."""
 
     identity: str  # of the log as a whole
     length: int
@@ -123,7 +123,7 @@ def install() -> None:
 
 
 def _create(name: str, text: bytes) -> None:
-    """The file has no name until it is whole, so a kill leaves no half of it behind."""
+    """Create a file that has no name until it is complete, so that a kill leaves no part of it."""
     parent = os.open(_FOLDER, os.O_RDONLY | os.O_DIRECTORY)
     try:
         with open(os.open(_FOLDER, os.O_TMPFILE | os.O_WRONLY), "wb") as file:
@@ -142,7 +142,7 @@ def read_witness() -> Witness | None:
 
 
 def write_witness(witness: Witness) -> None:
-    """Call it holding the lock. A launcher from before there were witnesses is renewed."""
+    """Write the witness, renewing a launcher too old to read one. The caller holds the lock."""
     if not (old := _read()):
         return
     text = _WITNESS.sub(b"", old)
@@ -160,7 +160,7 @@ def write_witness(witness: Witness) -> None:
 
 
 def drop_witness() -> None:
-    """Cutting it off needs no space, so works on a full disk."""
+    """Remove the witness by truncating, which works on a full disk."""
     if found := _WITNESS.search(_read()):
         os.truncate(places.LAUNCHER, found.start())
         disk.sync([places.LAUNCHER])

@@ -45,14 +45,13 @@ class Ledger:
         return cls(log, None if log.is_foreign else checkpoint.resume(log, _layout()))
 
     def keep_checkpoint(self) -> None:
-        """Call it holding the lock, after a run. It folds the log anew, from the disk."""
+        """Write a checkpoint if one is due, from the log on disk. The caller holds the lock."""
         if self.log.count - self._resumed_at > checkpoint.EVERY:
             vars(self).update(vars(Ledger()))  # or the old and new would both be in memory
             vars(self).update(vars(Ledger.open()))
             if not self.log.damage:
-                checkpoint.save(
-                    self.log, _layout(), {k: v for k, v in vars(self).items() if k != "log"}
-                )
+                folded = {name: value for name, value in vars(self).items() if name != "log"}
+                checkpoint.save(self.log, _layout(), folded)
 
     @property
     def wants(self) -> dict[Key, dict[str, State]]:
@@ -79,7 +78,7 @@ class Ledger:
         elif what == "end" and record["run"] == self.last_run.get("run"):
             self._end(record)
         elif what in ("change", "keep", "release"):
-            self._enter(Key(record["kind"], record["id"]), record)
+            self._fold_entry(Key(record["kind"], record["id"]), record)
 
     def _begin(self, record: Record) -> None:
         self.last_run = dict(record)
@@ -87,16 +86,15 @@ class Ledger:
         if record["action"] in REVERSIBLE:
             point, earlier = RollbackPoint(record["run"]), self.last_apply
             # An apply that finishes a killed one stands or falls with it.
-            if self.rollback_point and self._was_cut_short() and earlier["name"] == record["name"]:
-                point = replace(
-                    self.rollback_point, run=point.run, inherited=set(self.rollback_point.before)
-                )
+            if self.rollback_point and self._was_killed() and earlier["name"] == record["name"]:
+                inherited = set(self.rollback_point.before)
+                point = replace(self.rollback_point, run=point.run, inherited=inherited)
             self.last_apply, self.rollback_point = self.last_run, point
         elif record["action"] == "reset":
             self.rollback_point = None
 
-    def _was_cut_short(self) -> bool:
-        """A killed apply that a boot has finished is over, although it never logged its end."""
+    def _was_killed(self) -> bool:
+        """Whether the last apply was killed, and no boot has finished its work since."""
         entries = self.entries.values()
         return "outcome" not in self.last_apply and not all(entry.is_finished for entry in entries)
 
@@ -109,7 +107,7 @@ class Ledger:
         if self.last_run["action"] == "rollback":
             self.rollback_point = None
 
-    def _enter(self, key: Key, record: Record) -> None:
+    def _fold_entry(self, key: Key, record: Record) -> None:
         if self.rollback_point and self.rollback_point.run == record["run"]:
             self.rollback_point.prior.setdefault(key, self.entries.get(key))
             if record["type"] == "change" and key not in self.rollback_point.inherited:

@@ -39,7 +39,7 @@ def _is_sealed(line: bytes) -> bool:
 
 
 def _unseal(lines: Iterable[bytes]) -> list[Record]:
-    """Parsed together, records share the names of their fields, and take half the memory."""
+    """Parse lines in one call, so that records share their field names and take half the memory."""
     records: list[Record] = json.loads(b"[%s]" % b",".join(lines))
     for record in records:
         del record["crc"]
@@ -65,7 +65,7 @@ class Log:
         self.witness = witness
         self._identity = _identity(data)
         self._last_crc = ""  # of the record that was appended last
-        # None of its originals are this host's.
+        # A foreign log's originals are not this host's.
         self.is_foreign = bool(witness and self._identity not in ("", witness.identity))
         self._suspicion = ""
         self._loss = ""  # why the log stops short of what has happened to the host
@@ -78,11 +78,11 @@ class Log:
         log = cls(disk.read(places.LOG) or b"", int(promised) if promised.isdigit() else 0, witness)
         if log.promised and not witness:
             with suppress(FileNotFoundError):  # a reset is just removing it
-                log._judge_unwitnessed()
+                log._detect_copy()
         return log
 
-    def _judge_unwitnessed(self) -> None:
-        """0.1.0 wrote no witness, and the launcher may be gone. A copy still shows by its times."""
+    def _detect_copy(self) -> None:
+        """Detect a copied log by its file times. For hosts with no witness, such as 0.1.0's."""
         first_line = self.data[:4096].partition(b"\n")[0]
         header = _unseal([first_line])[0] if _is_sealed(first_line) else {}
         self.is_foreign = "machine" in header and header["machine"] != _machine()
@@ -142,7 +142,7 @@ class Log:
                 yield position, line
             position = end + 1
 
-    def beginnings(self) -> Iterator[Record]:
+    def begin_records(self) -> Iterator[Record]:
         """The first record of each run, latest first, without reading the others."""
         start = len(self.data)
         while (found := self.data.rfind(b'"type":"begin"', 0, start)) >= 0:
@@ -176,7 +176,7 @@ class Log:
         self.promised = min(self.promised, self.length)
 
     def promise(self) -> None:
-        """Note that the host is about to change on the word of what is logged so far."""
+        """Record the log's length, because the host is about to change on the strength of it."""
         self.renew_witness()
         descriptor = disk.open_private(places.LOG_LENGTH, os.O_WRONLY | os.O_CREAT)
         with open(descriptor, "wb") as file:
@@ -184,7 +184,7 @@ class Log:
         self.promised = self.length
 
     def renew_witness(self) -> None:
-        """Call it only when the log is synced."""
+        """Point the launcher's witness at the end of the log, which must be synced already."""
         if self._identity and not self.damage:
             crc = self._last_crc or _crc_before(self.data, self.length)
             launcher.write_witness(launcher.Witness(self._identity, self.length, crc))
@@ -196,14 +196,14 @@ def _crc_before(data: bytes | bytearray, end: int) -> str:
 
 
 def _identity(data: bytes) -> str:
-    """What tells one log from another: its first two records, if they are whole."""
+    """A digest of the log's first two records, which tells it from other logs, or ""."""
     lines = data[: data.find(b"\n", data.find(b"\n") + 1) + 1].splitlines()
     numbered = [line[:7] for line in lines] == [b'{"n":1,', b'{"n":2,']
     return digest(b"".join(lines))[:16] if numbered and all(map(_is_sealed, lines)) else ""
 
 
 def _machine() -> str:
-    """systemd asks that the machine's id itself be kept private."""
+    """A digest of the machine id, which systemd asks to be kept private."""
     return digest(b"hostundo" + (disk.read("/etc/machine-id") or b""))[:16]
 
 

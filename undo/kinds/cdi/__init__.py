@@ -1,1 +1,1 @@
-"""Container Device Interface specs as they lie on a host."""
+"""Container Device Interface specs on a host."""

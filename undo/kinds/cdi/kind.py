@@ -37,34 +37,34 @@ class Cdi(Kind, Watches):
         now = self.read(step.id)
         step.target.update(now if step.undo else {"missing": now["missing"]})
 
-    def gone(self, step: Step) -> list[str]:
-        """What the spec names, and was there when we wrote it, but is not now."""
+    def vanished_paths(self, step: Step) -> list[str]:
+        """The host paths in the spec that existed when we wrote it, and no longer do."""
         never_there = (step.entry.last_written or step.found)["missing"]
         return [path for path in step.found["missing"] if path not in never_there]
 
     def review(self, steps: Sequence[Step]) -> None:
         for step in (step for step in steps if step.wanted is not None):
             with step.checking():
-                for path, devices in self._rivals(step):
-                    self.check_rival(step, path, devices)
+                for path, devices in self._other_specs(step):
+                    self.check_conflict(step, path, devices)
             with step.checking():
-                self.check_needs(step)
+                self.check_requirements(step)
 
-    def check_rival(self, step: Step, path: str, devices: Sequence[str]) -> None:
+    def check_conflict(self, step: Step, path: str, devices: Sequence[str]) -> None:
         if both := sorted(set(devices) & set(step.target["devices"])):
-            self.refuse_rival(step, path, both)
+            self.block_conflict(step, path, both)
 
-    def check_needs(self, step: Step) -> None:
-        for path in _state(self._text_to_be(self.spec_file(step.id)))["missing"]:
+    def check_requirements(self, step: Step) -> None:
+        for path in _state(self._planned_text(self.spec_file(step.id)))["missing"]:
             if Key("path", self.context.reader("path").identify(path)) not in self.context.steps:
-                drifted = self.context.action == "check" and path in self.gone(step)
+                drifted = self.context.action == "check" and path in self.vanished_paths(step)
                 (step.block if drifted else step.warn)(
                     f"it names {path}, and containers cannot start while that does not exist",
                     "cdi-path-missing",
                     "install what provides it, or correct the spec",
                 )
 
-    def _rivals(self, step: Step) -> Iterator[tuple[str, list[str]]]:
+    def _other_specs(self, step: Step) -> Iterator[tuple[str, list[str]]]:
         """The other spec files of this kind as they will be after the run, with their devices."""
         identify = self.context.reader("path").identify
         folders = [follow_links(folder) for folder in (specs.STATIC, specs.DYNAMIC)]
@@ -75,7 +75,7 @@ class Cdi(Kind, Watches):
             if os.path.dirname(key.id) in folders
         ]
         for path in dict.fromkeys([*map(identify, specs.spec_files()), *planned]):
-            text = "" if path == self.spec_file(step.id) else self._text_to_be(path)
+            text = "" if path == self.spec_file(step.id) else self._planned_text(path)
             if not all(part in text for part in step.id.split("/")):
                 continue
             try:
@@ -87,7 +87,7 @@ class Cdi(Kind, Watches):
             if other.kind == step.id:
                 yield path, other.devices
 
-    def _text_to_be(self, path: str) -> str:
+    def _planned_text(self, path: str) -> str:
         step = self.context.steps.get(Key("path", path))
         if step and step.differs and step.target["type"] == "absent":
             return ""
@@ -95,7 +95,7 @@ class Cdi(Kind, Watches):
             return specs.as_text(self.context.contents.read(step.target["content"]))
         return specs.read_text(path)
 
-    def refuse_rival(self, step: Step, path: str, devices: Sequence[str]) -> None:
+    def block_conflict(self, step: Step, path: str, devices: Sequence[str]) -> None:
         step.block(
             f"{path} already defines {', '.join(f'{step.id}={name}' for name in devices)}",
             "cdi-conflict",

@@ -47,7 +47,7 @@ def as_text(data: bytes) -> str:
 
 
 def summarise(text: str) -> Summary:
-    """Raises ValueError for text that is no spec."""
+    """Parse a spec's text. Raises ValueError if it is not a spec."""
     try:
         spec = _parse(text)
         edits = [holder.get("containerEdits") or {} for holder in [spec, *spec["devices"]]]

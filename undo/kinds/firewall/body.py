@@ -16,9 +16,9 @@ _TOKEN = r'(?a)"[^"]*"|#[^\n]*|[A-Za-z_.][\w/.-]*|\\\n|["{};\n]'
 
 def check(body: str) -> None:
     if len(body) > LIMIT:
-        raise _refusal(f"it is longer than {in_units(LIMIT)}")
+        raise _bad_table(f"it is longer than {in_units(LIMIT)}")
     if "\0" in body:
-        raise _refusal("it has a NUL character in it")
+        raise _bad_table("it has a NUL character in it")
     depth, statement = 0, list[str]()
     for match in re.finditer(_TOKEN, body):
         token, fault = match[0], ""
@@ -38,24 +38,24 @@ def check(body: str) -> None:
             fault = "has `flags owner`, so the table would go as soon as hostundo ends"
         if fault:
             line = body.count("\n", 0, match.start()) + 1
-            raise _refusal(f"line {line} of the table {fault}")
+            raise _bad_table(f"line {line} of the table {fault}")
     if depth:
-        raise _refusal("the table has a { that is never closed")
+        raise _bad_table("the table has a { that is never closed")
 
 
 def commands(name: str, body: str) -> str:
     """Commands that replace the table in one transaction, whether or not it exists."""
     if not re.fullmatch(NAME, name):
-        raise _refusal(f"{name!r} is not a family and a name")
+        raise _bad_table(f"{name!r} is not a family and a name")
     check(body)
     lines = body.replace("\r\n", "\n")
     return f"table {name}\ndelete table {name}\ntable {name} {{\n{lines}\n\n}}\n"
 
 
 def list_command(name: str) -> str:
-    """Others' tables can have names that nft would take for more commands."""
+    """The nft command that lists a table. An unusual name could inject commands, so is left out."""
     return f"list table {name}" if re.fullmatch(NAME, name) else f"list ruleset {name.split()[0]}"
 
 
-def _refusal(message: str) -> HostundoError:
+def _bad_table(message: str) -> HostundoError:
     return HostundoError(message, code="bad-table")

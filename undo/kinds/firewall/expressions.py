@@ -1,4 +1,4 @@
-"""What must be known of the expressions in a rule. All else in them is carried as it came.
+"""Parses the counters and references in a rule's expressions. The rest is kept as dumped.
 
 The numbers are attribute types from the kernel's nf_tables.h and nf_tables_compat.h.
 """
@@ -21,7 +21,7 @@ from hostundo.undo.kinds.firewall.netlink import (
     text,
 )
 
-_NAMES_SET = {"lookup": 1, "dynset": 1, "objref": 4}
+_SET_NAME_ATTRIBUTE = {"lookup": 1, "dynset": 1, "objref": 4}
 _QUOTA_DEPLETED, _NO_IPSET = 2, 0xFFFF
 
 Reference = tuple[str, str]  # "set" or "chain" and a name, or "ipset" and an index
@@ -50,7 +50,7 @@ def expression(dumped: bytes) -> Expression:
 
 
 def split_state(name: str, data: bytes) -> tuple[bytes, bytes]:
-    """The data as the kernel takes it back, and without what traffic changes."""
+    """An expression's data twice: as the kernel accepts it, and without what traffic changes."""
     if name in ("counter", "last"):
         return data, b""
     if name == "quota":
@@ -66,7 +66,7 @@ def renamed(data: bytes, rename: Callable[[Reference], str]) -> bytes:
     """The expression with each set, chain and ipset that it refers to replaced."""
     outer = parse(data)
     name = text(outer[1])
-    if name not in ("immediate", "match", "target", *_NAMES_SET):
+    if name not in ("immediate", "match", "target", *_SET_NAME_ATTRIBUTE):
         return data
     fields = parse(outer[2])
     if name == "immediate":
@@ -74,19 +74,19 @@ def renamed(data: bytes, rename: Callable[[Reference], str]) -> bytes:
         if 2 in verdict:
             verdict[2] = from_text(rename(("chain", text(verdict[2]))))
             fields[2] = pack({2: pack(verdict)})
-    elif name in _NAMES_SET:
-        if (type_ := _NAMES_SET[name]) in fields:
+    elif name in _SET_NAME_ATTRIBUTE:
+        if (type_ := _SET_NAME_ATTRIBUTE[name]) in fields:
             fields[type_] = from_text(rename(("set", text(fields[type_]))))
     elif text(fields[1]) in ("set", "SET"):
         info = bytearray(fields[3])
-        for at in _ipset_places(name, number(fields[2])):
+        for at in _ipset_offsets(name, number(fields[2])):
             if (index := int.from_bytes(info[at : at + 2], sys.byteorder)) != _NO_IPSET:
                 info[at : at + 2] = int(rename(("ipset", str(index)))).to_bytes(2, sys.byteorder)
         fields[3] = bytes(info)
     return pack({**outer, 2: pack(fields)})
 
 
-def _ipset_places(name: str, revision: int) -> tuple[int, ...]:
+def _ipset_offsets(name: str, revision: int) -> tuple[int, ...]:
     return (0,) if name == "match" else {0: (0, 32), 1: (0, 4), 2: (0, 4)}.get(revision, (0, 4, 8))
 
 

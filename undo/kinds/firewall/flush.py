@@ -1,4 +1,4 @@
-"""The flush: every table goes, once in each boot, but for our own and those to keep."""
+"""The flush: deletes every table once per boot, except our own and those under `keep`."""
 
 from __future__ import annotations
 
@@ -16,12 +16,12 @@ from hostundo.undo.system.systemd import FIREWALL_LOADERS
 if TYPE_CHECKING:
     from hostundo.undo.kinds.firewall.model import Tables
 
-_MANAGER = "firewalld.service"
+_FIREWALLD = "firewalld.service"
 _UNFLUSHED: State = {"flushed": False, "keep": []}
 
 
 class Flush(Kind, Saves, ChangesAtBoot):
-    """Wanted: `keep`. The original gains `saved`, the tables that went, as they go.
+    """Wanted: `keep`. Tables are added to the original, as `saved`, just before they are deleted.
 
     Tables cannot show whether this boot has had its flush, since the node fills them again. So
     the log says that, and a run that has nothing to flush reads no table.
@@ -32,7 +32,7 @@ class Flush(Kind, Saves, ChangesAtBoot):
     def __init__(self, context: Context) -> None:
         super().__init__(context)
         self._written: State | None = None
-        self._doomed: Tables = {}
+        self._to_delete: Tables = {}
 
     def read(self, name: str) -> State:
         entry = self.context.entries.get(Key("flush", name))
@@ -50,31 +50,32 @@ class Flush(Kind, Saves, ChangesAtBoot):
             from hostundo.undo.kinds.firewall import live, saved
 
             step.target = target
-            self._doomed = self._still_due(step, live.read(lambda n: self._takes(step, n)))
-            step.found["tables"] = saved.summary(self._doomed)
+            chosen = live.read(lambda name: self._should_delete(step, name))
+            self._to_delete = self._without_recreated(step, chosen)
+            step.found["tables"] = saved.summary(self._to_delete)
         return target
 
     def original_after_reboot(self, name: str, original: State) -> State:
         return {**_UNFLUSHED, "had_rules": original.get("had_rules", False)}
 
-    def _cut_short(self, step: Step) -> bool:
-        """Whether a run in this boot saved tables, and may have been killed as they went."""
+    def _was_interrupted(self, step: Step) -> bool:
+        """Whether a run in this boot saved tables, and may have been killed while deleting them."""
         return not step.entry.is_finished and "saved" in (step.entry.original or {})
 
-    def _takes(self, step: Step, name: str) -> bool:
+    def _should_delete(self, step: Step, name: str) -> bool:
         from hostundo.undo.kinds.firewall import saved
 
-        if _kept(name, step.target) or not saved.others(self.context)(name):
+        if _is_kept(name, step.target) or not saved.others(self.context)(name):
             return False
-        if step.found["flushed"] and _kept(name, step.found):
+        if step.found["flushed"] and _is_kept(name, step.found):
             return True
-        if self._cut_short(step):
+        if self._was_interrupted(step):
             return name in (step.entry.original or {})["tables"]
         return not step.found["flushed"]
 
-    def _still_due(self, step: Step, tables: Tables) -> Tables:
-        """After a kill, a table that has gone and been made anew is the node's, and stays."""
-        if not self._cut_short(step):
+    def _without_recreated(self, step: Step, tables: Tables) -> Tables:
+        """Leave out tables that were deleted before a kill and made anew: they are the node's."""
+        if not self._was_interrupted(step):
             return tables
         from hostundo.undo.kinds.firewall import saved
 
@@ -85,27 +86,27 @@ class Flush(Kind, Saves, ChangesAtBoot):
         for step in (step for step in steps if step.due and not step.undo):
             from hostundo.undo.kinds.firewall import proof
 
-            self._review_manager(step)
-            self._review_staying(step)
+            self._review_firewalld(step)
+            self._warn_of_unflushed(step)
             self._review_loaders(step)
             with step.checking():
-                proof.prove(self._doomed)
+                proof.prove(self._to_delete)
 
-    def _review_staying(self, step: Step) -> None:
+    def _warn_of_unflushed(self, step: Step) -> None:
         from hostundo.undo.kinds.firewall import legacy, live
 
         for name, locked in live.nf_tables_names().items():
-            if locked and self._takes(step, name):
+            if locked and self._should_delete(step, name):
                 message = f"{name} stays: a running program has locked it to itself"
                 step.warn(message, "table-locked", "stop that program, or list it under `keep`")
-        for name, program in legacy.beyond_reach().items():
-            if self._takes(step, name):
+        for name, program in legacy.unsupported_tables().items():
+            if self._should_delete(step, name):
                 message = f"{name} stays, with any rules in it: the flush leaves {program} alone"
                 fix = f"see them with {program}-save; list `{name.partition(' ')[2]}` under `keep`"
                 step.warn(message, "table-unflushed", fix)
 
     def _review_loaders(self, step: Step) -> None:
-        if any("ufw-before-input" in table.chains for table in self._doomed.values()):
+        if any("ufw-before-input" in table.chains for table in self._to_delete.values()):
             message = "ufw's rules go too, and `ufw enable` would load them again"
             step.warn(message, "firewall-manager", "manage this host's rules without ufw")
         for name in FIREWALL_LOADERS:
@@ -115,12 +116,12 @@ class Flush(Kind, Saves, ChangesAtBoot):
                 message = f"this run also starts {name}, which would load its rules again"
                 step.block(message, "firewall-manager", "leave that unit or the flush out")
 
-    def _review_manager(self, step: Step) -> None:
-        if not any(os.path.exists(f"{folder}/{_MANAGER}") for folder in systemd.CONFIGURATION):
+    def _review_firewalld(self, step: Step) -> None:
+        if not any(os.path.exists(f"{folder}/{_FIREWALLD}") for folder in systemd.CONFIGURATION):
             return
-        now = systemd.show([_MANAGER], "ActiveState", "UnitFileState")[_MANAGER]
-        unit = self.context.steps.get(Key("unit", _MANAGER))
-        file = self.context.steps.get(Key("path", f"{systemd.UNIT_FOLDER}/{_MANAGER}"))
+        now = systemd.show([_FIREWALLD], "ActiveState", "UnitFileState")[_FIREWALLD]
+        unit = self.context.steps.get(Key("unit", _FIREWALLD))
+        file = self.context.steps.get(Key("path", f"{systemd.UNIT_FOLDER}/{_FIREWALLD}"))
         will = {"running": systemd.is_running(now), "enabled": now["UnitFileState"] == "enabled"}
         will.update(unit.target if unit else {})
         masked = now["UnitFileState"] == "masked"
@@ -130,11 +131,11 @@ class Flush(Kind, Saves, ChangesAtBoot):
                 f"firewalld {'is running' if will['running'] else 'starts at boot'},"
                 " and would put its rules back",
                 "firewall-manager",
-                f"add `{_MANAGER}: {{masked: true}}` under `units`, or do without the flush",
+                f"add `{_FIREWALLD}: {{masked: true}}` under `units`, or do without the flush",
             )
 
     def save(self, step: Step) -> None:
-        """The write saves the tables as it deletes them, so that it misses none."""
+        """Do nothing: `write` saves the tables as it deletes them, so that it misses none."""
 
     def contents_of(self, state: State) -> Iterable[str | None]:
         return [state.get("saved")]
@@ -144,8 +145,8 @@ class Flush(Kind, Saves, ChangesAtBoot):
 
         original = self.context.entries[step.key].original or {}
         tables = saved.load(self.context, original.get("saved"))
-        back = {n: tables[n] for n in tables if not step.target["flushed"] or _kept(n, step.target)}
-        saved.bring_back(step, back, {})
+        back = {name: tables[name] for name in tables if _survives(name, step.target)}
+        saved.restore_tables(step, back, {})
         if step.leftovers:
             return
         if step.target["flushed"]:
@@ -163,16 +164,16 @@ class Flush(Kind, Saves, ChangesAtBoot):
         from hostundo.undo.kinds.firewall import live, proof, saved
 
         def save_then_delete(now: Tables) -> live.Changes:
-            doomed = self._still_due(step, now)
-            proof.prove(doomed)
+            to_delete = self._without_recreated(step, now)
+            proof.prove(to_delete)
             original = self.context.entries[step.key].original or {}
             earlier = saved.load(self.context, original.get("saved"))
-            self._record(step, saved.merged(earlier, {}, doomed))
-            return dict.fromkeys(doomed)
+            self._record(step, saved.merged(earlier, {}, to_delete))
+            return dict.fromkeys(to_delete)
 
-        gone = live.update(lambda name: self._takes(step, name), save_then_delete)
+        gone = live.update(lambda name: self._should_delete(step, name), save_then_delete)
         for name, table in live.read(gone.__contains__).items():
-            if name in self._doomed and table.digest == self._doomed[name].digest:
+            if name in self._to_delete and table.digest == self._to_delete[name].digest:
                 step.fail(f"{name} is back already", "stop the program that loads it")
 
     def _record(self, step: Step, tables: Tables) -> None:
@@ -188,16 +189,14 @@ class Flush(Kind, Saves, ChangesAtBoot):
         saved.amend(self.context, step, original=original)
 
     def describe(self, step: Step) -> Description | None:
-        from hostundo.undo.kinds.firewall.saved import losses
+        from hostundo.undo.kinds.firewall.saved import describe_summary
 
         earlier = (step.entry.original or {}).get("tables", {})
-        back = {
-            n: earlier[n] for n in earlier if not step.target["flushed"] or _kept(n, step.target)
-        }
+        back = {name: earlier[name] for name in earlier if _survives(name, step.target)}
         going = step.found.get("tables")
-        description = Description(destructive=f"removes {losses(going)}" if going else "")
+        description = Description(destructive=f"removes {describe_summary(going)}" if going else "")
         if back:
-            description.fields.append(("brings back", None, losses(back)))
+            description.fields.append(("brings back", None, describe_summary(back)))
         if step.target["flushed"] and step.found["keep"] != step.target["keep"]:
             old = ", ".join(step.found["keep"]) or None
             description.fields.append(("keep", old, ", ".join(step.target["keep"]) or None))
@@ -206,9 +205,13 @@ class Flush(Kind, Saves, ChangesAtBoot):
         return description
 
 
-def _kept(name: str, state: State) -> bool:
-    """One name keeps a table on both iptables back ends."""
+def _is_kept(name: str, state: State) -> bool:
+    """Whether `keep` lists the table. One name covers both iptables back ends."""
     return name.removeprefix("legacy ") in state["keep"]
+
+
+def _survives(name: str, state: State) -> bool:
+    return not state["flushed"] or _is_kept(name, state)
 
 
 def _has_rules(tables: Tables) -> bool:

@@ -36,7 +36,7 @@ def parse(saved: str) -> dict[str, dict[str, Chain]]:
 
 
 def bare(rule: str) -> str:
-    """Without its quoted values, so that nothing in them passes for an option."""
+    """The rule with its quoted values emptied, so that nothing in them passes for an option."""
     return re.sub(QUOTED, '""', rule) if '"' in rule else rule
 
 

@@ -16,10 +16,10 @@ from hostundo.undo.system.kernel import legacy_tables, loaded_modules
 from hostundo.undo.system.programs import find_program, run
 
 _PROGRAM = "xtables-legacy-multi"
-_LOCK, _PATIENCE = "/run/xtables.lock", 30
+_LOCK, _LOCK_TIMEOUT = "/run/xtables.lock", 30
 # The program would wait for the lock that we hold, so it is told to lock its own input.
 _OWN_LOCK = {"XTABLES_LOCKFILE": "/proc/self/fd/0"}
-_BUILT_IN = {
+_BUILT_IN_CHAINS = {
     "filter": "INPUT FORWARD OUTPUT",
     "security": "INPUT FORWARD OUTPUT",
     "nat": "PREROUTING INPUT OUTPUT POSTROUTING",
@@ -29,7 +29,7 @@ _BUILT_IN = {
 
 
 def tables(choose: Callable[[str], bool]) -> Tables:
-    """Those that do anything. The kernel cannot remove one, so an empty one counts as none."""
+    """The chosen tables. The kernel cannot remove one, so an empty table counts as absent."""
     found: Tables = {}
     for family, command in iptables.COMMANDS.items():
         names = [n for name in legacy_tables(family) if choose(n := f"{LEGACY}{family} {name}")]
@@ -47,7 +47,7 @@ def tables(choose: Callable[[str], bool]) -> Tables:
     return {name: table for name, table in found.items() if choose(name) and not is_empty(table)}
 
 
-def beyond_reach() -> dict[str, str]:
+def unsupported_tables() -> dict[str, str]:
     """The tables of arptables-legacy and ebtables-legacy, each with its program."""
     found = {f"{LEGACY}arp {name}": "arptables-legacy" for name in legacy_tables("arp")}
     for module in loaded_modules():  # /proc has no list of these, and asking would make one
@@ -61,7 +61,7 @@ def is_empty(table: Table) -> bool:
 
 
 def parse(saved: str) -> Tables:
-    """From iptables-save with counters."""
+    """Parse the output of `iptables-save --counters`."""
     return {name: _table(chains) for name, chains in iptables.parse(saved).items()}
 
 
@@ -80,7 +80,7 @@ def _table(chains: Mapping[str, iptables.Chain]) -> Table:
 def render(name: str, table: Table | None) -> str:
     chains = table.chains if table else {}
     # A policy that the input leaves out would stay as it is, with no rules beside it.
-    heads = dict.fromkeys(_BUILT_IN.get(name, "").split(), "ACCEPT [0:0]")
+    heads = dict.fromkeys(_BUILT_IN_CHAINS.get(name, "").split(), "ACCEPT [0:0]")
     heads.update({n: f"{chain.policy.upper() or '-'} {chain.data}" for n, chain in chains.items()})
     rules = [rule.data for chain in chains.values() for rule in chain.items]
     return "\n".join([f"*{name}", *(f":{n} {heads[n]}" for n in heads), *rules, "COMMIT", ""])
@@ -88,7 +88,7 @@ def render(name: str, table: Table | None) -> str:
 
 @contextmanager
 def locked() -> Iterator[bool]:
-    """Keep iptables-legacy from writing. It gives False on a host that has never used that."""
+    """Hold the xtables lock. Yields False on a host that has never used iptables-legacy."""
     in_use = any(map(legacy_tables, iptables.COMMANDS))
     if not (in_use or os.path.exists(_LOCK)):
         yield False
@@ -102,17 +102,17 @@ def locked() -> Iterator[bool]:
 
 
 def _wait_for(lock: int) -> None:
-    deadline = time.monotonic() + _PATIENCE
+    deadline = time.monotonic() + _LOCK_TIMEOUT
     while time.monotonic() < deadline:
         with suppress(BlockingIOError):
             return fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
         time.sleep(0.02)
-    message = f"another program has held {_LOCK} for {_PATIENCE} s"
+    message = f"another program has held {_LOCK} for {_LOCK_TIMEOUT} s"
     raise HostundoError(message, code="firewall-busy", fix="stop it, and try again")
 
 
 def write(changes: Mapping[str, Table | None]) -> None:
-    """Each table is replaced in one step, policies and rules together. Hold `locked` for it."""
+    """Replace each table in one step, policies and rules together. The caller holds `locked`."""
     for name, table in changes.items():
         chains = table.chains if table else {}
         for chain in (c for c in chains if any("\n" in rule.data for rule in chains[c].items)):

@@ -17,19 +17,19 @@ _ATTEMPTS = 20
 
 
 def read(choose: Choose = lambda name: True) -> Tables:
-    """The chosen tables, but for those that a running program has locked to itself."""
+    """The chosen tables, except those that a running program owns (nft's `flags owner`)."""
     return {**_read_nf_tables(choose)[0], **legacy.tables(choose)}
 
 
 def nf_tables_names() -> dict[str, bool]:
-    """Every table of nf_tables, and whether a running program has locked it to itself."""
+    """The name of every nf_tables table, and whether a running program owns it."""
     return {name: dump.is_owned(header) for name, header in table_headers().items()}
 
 
 def update(choose: Choose, change: Callable[[Tables], Changes]) -> Changes:
     """Read, and write what `change` makes of that, so that nobody's write in between is lost.
 
-    Writers of legacy tables wait for their lock. After a write to nf_tables, it starts again.
+    Legacy tables are locked meanwhile. If another program writes to nf_tables, this starts again.
     """
     with legacy.locked() as has_legacy:
         for _ in range(_ATTEMPTS):
@@ -42,7 +42,7 @@ def update(choose: Choose, change: Callable[[Tables], Changes]) -> Changes:
                     raise
             else:
                 return changes
-    raise _restless()
+    raise _busy_error()
 
 
 def write(changes: Changes, generation: bytes | None = None) -> None:
@@ -73,9 +73,9 @@ def _read_nf_tables(choose: Choose) -> tuple[Tables, bytes | None]:
                 continue
             if link.generation() == generation:
                 return tables, generation
-    raise _restless()
+    raise _busy_error()
 
 
-def _restless() -> HostundoError:
+def _busy_error() -> HostundoError:
     message = "another program keeps changing the firewall"
     return HostundoError(message, code="firewall-busy", fix="stop it, and try again")

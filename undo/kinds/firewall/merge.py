@@ -8,15 +8,15 @@ from hostundo.undo.kinds.firewall.model import CHAIN, Item, Part, Table, alike
 from hostundo.undo.model.errors import HostundoError
 
 
-def merge(original: Table | None, left: Table | None, now: Table | None) -> Table | None:
-    """`original` became `left` by our doing, and `left` became `now` by others'."""
-    if alike(original, left):
+def merge(original: Table | None, written: Table | None, now: Table | None) -> Table | None:
+    """A three-way merge: we changed `original` to `written`, and others changed that to `now`."""
+    if alike(original, written):
         return now
-    if now is None or alike(now, left):
+    if now is None or alike(now, written):
         return original
-    before, ours = original.parts if original else {}, left.parts if left else {}
-    if original and now.key not in (original.key, left and left.key):
-        raise _clash("its flags have")
+    before, ours = original.parts if original else {}, written.parts if written else {}
+    if original and now.key not in (original.key, written and written.key):
+        raise _conflict("its flags have")
     parts = {}
     for name in {**before, **now.parts}:
         if part := _merge_part(name, before.get(name), ours.get(name), now.parts.get(name)):
@@ -27,37 +27,37 @@ def merge(original: Table | None, left: Table | None, now: Table | None) -> Tabl
     for name in added:
         if not parts[name].items and name not in needed:
             del parts[name]
-    if original is None and left is not None and not parts:
+    if original is None and written is not None and not parts:
         return None
     return (original or now)._replace(parts=parts)
 
 
-def _merge_part(name: str, old: Part | None, left: Part | None, now: Part | None) -> Part | None:
+def _merge_part(name: str, old: Part | None, written: Part | None, now: Part | None) -> Part | None:
     if now is None:
         return old
-    if old and now.key not in (old.key, left and left.key):
+    if old and now.key not in (old.key, written and written.key):
         if now.items or now.policy == "drop":
-            raise _clash(f"its {name} has")
+            raise _conflict(f"its {name} has")
         return old
     base = old or now._replace(items=[], policy=now.policy and "accept")
-    items = _merge_items(base.items, left.items if left else [], now.items)
-    if not name.startswith(CHAIN):  # of two elements for one key the first counts: the newer
+    items = _merge_items(base.items, written.items if written else [], now.items)
+    if not name.startswith(CHAIN):  # the first element for a key wins, so the newer goes first
         known = {item.key for item in base.items}
         items.sort(key=lambda item: item.key in known)
-    # Nobody need have chosen accept: tools make base chains with it as they go.
-    tightened = now.policy == "drop" and not (left and left.policy == "drop")
+    # Only drop counts as a choice: tools create base chains with accept by default.
+    tightened = now.policy == "drop" and not (written and written.policy == "drop")
     return base._replace(items=items, policy="drop" if tightened else base.policy)
 
 
-def _merge_items(old: list[Item], left: list[Item], now: list[Item]) -> list[Item]:
-    """An added item follows the one that it follows now, and with none it comes first.
+def _merge_items(old: list[Item], written: list[Item], now: list[Item]) -> list[Item]:
+    """Restore `old`, keeping each item that others added after the item that it now follows.
 
-    So whatever the added rules decide now they still decide, and a ban stays a ban.
+    One that follows none comes first. So added rules keep their effect, and a ban stays a ban.
     """
     rest = (item.key for item in now)
-    if not left and all(item.key in rest for item in old):  # all are back already
+    if not written and all(item.key in rest for item in old):  # all are back already
         return list(now)
-    was, ours, present = _numbered(old), _numbered(left), _numbered(now)
+    was, ours, present = _numbered(old), _numbered(written), _numbered(now)
     following: dict[tuple[str, int] | None, list[Item]] = {}
     anchor = None
     for mark, item in present.items():
@@ -81,7 +81,7 @@ def _numbered(items: list[Item]) -> dict[tuple[str, int], Item]:
     return numbered
 
 
-def _clash(what: str) -> HostundoError:
+def _conflict(what: str) -> HostundoError:
     return HostundoError(
         f"{what} been defined differently since it was saved",
         fix="delete the table to get the saved one, or keep it with: hostundo reset --forget",

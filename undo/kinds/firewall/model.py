@@ -32,8 +32,8 @@ class Part(NamedTuple):
     items: list[Item]
     devices: list[str]
     policy: str = ""  # of a base chain: accept or drop
-    moving: bool = False  # packets or time change its items
-    implied: bool = False  # it is there even if nobody made it
+    moving: bool = False  # dynamic: packets or timeouts change its items
+    implied: bool = False  # built in: it exists even if nobody made it
 
 
 class Table(NamedTuple):
@@ -54,7 +54,7 @@ class Table(NamedTuple):
         return [name for name, chain in self.chains.items() if chain.policy == "drop"]
 
     def outline(self, *, moving: bool = False) -> dict[str, Any]:
-        """What it does, for comparing. Items that move by themselves count only with `moving`."""
+        """The table's behaviour, for comparing. Dynamic items count only with `moving`."""
         outline: dict[str, Any] = {"": self.key}
         for name, part in self.parts.items():
             if part.items or part.policy == "drop" or not part.implied:
@@ -68,7 +68,7 @@ class Table(NamedTuple):
         return short_digest(json.dumps(self.outline(), sort_keys=True).encode())
 
     def descends_from(self, earlier: Table) -> bool:
-        """Whether it is that table, perhaps edited, and not a new one of the same name."""
+        """Whether this is `earlier`, perhaps edited, and not a new table of the same name."""
         old, new = ({i.key for c in t.chains.values() for i in c.items} for t in (earlier, self))
         return alike(self, earlier) or bool(old & new or set(self.drops) & set(earlier.drops))
 
@@ -95,7 +95,7 @@ def alike(one: Table | None, other: Table | None, *, moving: bool = False) -> bo
 
 
 def from_plain(key: str, data: Any, parts: dict[str, list[Any]]) -> Table:
-    """A table that has been through JSON."""
+    """Rebuild a table from its JSON form."""
     plain = {name: Part(*part) for name, part in parts.items()}
     typed = {n: p._replace(items=[Item(*item) for item in p.items]) for n, p in plain.items()}
     return Table(key, data, typed)

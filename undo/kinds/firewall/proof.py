@@ -17,45 +17,45 @@ _proved: set[tuple[str, str]] = set()
 
 def prove(tables: Tables) -> None:
     """Raise unless each table reads back as it was saved."""
-    marks = {(name, table.digest) for name, table in tables.items()}
-    if not marks - _proved:
+    digests = {(name, table.digest) for name, table in tables.items()}
+    if not digests - _proved:
         return
     reading, writing = os.pipe()
     if (child := os.fork()) == 0:
         try:
-            os.write(writing, json.dumps(_faults(tables)).encode()[:60_000])
+            os.write(writing, json.dumps(_trial_failures(tables)).encode()[:60_000])
         finally:
             os._exit(0)
     os.close(writing)
     with open(reading, "rb") as pipe:
-        said = pipe.read()
+        answer = pipe.read()
     os.waitpid(child, 0)
-    faults = json.loads(said) if said else ["the trial ended without an answer"]
+    faults = json.loads(answer) if answer else ["the trial ended without an answer"]
     if faults:
         raise HostundoError(
             f"the firewall could not be put back exactly: {'; '.join(faults)}",
             code="not-restorable",
             fix="list that table under firewall.keep, or remove what cannot be restored",
         )
-    _proved.update(marks)
+    _proved.update(digests)
 
 
-def _faults(tables: Tables) -> list[str]:
+def _trial_failures(tables: Tables) -> list[str]:
     try:
         ipsets = _ipset_definitions(tables)
-        _leave_the_network()
+        _unshare_network()
         if ipsets:
             run(["ipset", "restore"], stdin=ipsets)
     except EXPECTED as error:
         return [explain(error)]
     trials = {name: _on_loopback(table) for name, table in tables.items()}
-    if not _fault(trials):
+    if not _try_restore(trials):
         return []
-    faults = [f"{name}: {fault}" for name in trials if (fault := _fault({name: trials[name]}))]
+    faults = [f"{n}: {fault}" for n in trials if (fault := _try_restore({n: trials[n]}))]
     return faults[:10] or ["its tables cannot be restored together"]
 
 
-def _fault(tables: Tables) -> str:
+def _try_restore(tables: Tables) -> str:
     try:
         live.write(tables)
         restored = live.read(tables.__contains__)
@@ -65,7 +65,7 @@ def _fault(tables: Tables) -> str:
     return "" if same else "it reads differently after a trial restore"
 
 
-def _leave_the_network() -> None:
+def _unshare_network() -> None:
     import ctypes
 
     if ctypes.CDLL(None, use_errno=True).unshare(_CLONE_NEWNET):
@@ -85,7 +85,7 @@ def _ipset_definitions(tables: Tables) -> str:
 
 
 def _on_loopback(table: Table) -> Table:
-    """The namespace has no other link for a chain to hook."""
+    """The table with its chains hooked to lo, the only link in the trial's namespace."""
     parts = {
         name: part._replace(devices=["lo"] if part.devices and name.startswith(CHAIN) else [])
         for name, part in table.parts.items()

@@ -14,7 +14,7 @@ from hostundo.undo.store import rescue
 
 
 def state_of(context: Context, name: str, tables: Tables) -> State:
-    """With the table in the store, as an entry needs it."""
+    """Save the table to the store, and return the state that names it."""
     content = {"saved": saved.store(context, {name: tables[name]})} if name in tables else {}
     return {**_state(name, tables), **content}
 
@@ -25,7 +25,7 @@ def _state(name: str, tables: Tables) -> State:
 
 
 class Ruleset(Kind, Saves, Rescues):
-    """It is never wanted, only undone. Its id is the table's name, on any back end."""
+    """A ruleset is never wanted, only undone. Its id is the table's name, on any back end."""
 
     stages = (Stage.TEAR_DOWN, Stage.LIVE)
     volatile = True
@@ -37,28 +37,28 @@ class Ruleset(Kind, Saves, Rescues):
     def same(self, one: State, other: State) -> bool:
         return all(one.get(field) == other.get(field) for field in ("digest", "unsure"))
 
-    def _flush(self) -> StepView | None:
+    def _undone_flush(self) -> StepView | None:
         return next((step for step in self.context.steps_of("flush") if step.undo), None)
 
     def review(self, steps: Sequence[Step]) -> None:
-        for step in steps if self._flush() else ():
+        for step in steps if self._undone_flush() else ():
             step.affected = True  # a flush that is undone may bring the table back
 
     def restore(self, step: Step, recorded: State) -> State:
         """The target keeps both tables, so that an undo that was cut short can be done again."""
-        left = step.entry.last_written or {}
-        resumed = "undoing" in left and left.get("redo") == recorded.get("redo")
-        return {**recorded, "undoing": left.get("undoing" if resumed else "saved")}
+        written = step.entry.last_written or {}
+        resumed = "undoing" in written and written.get("redo") == recorded.get("redo")
+        return {**recorded, "undoing": written.get("undoing" if resumed else "saved")}
 
     def save(self, step: Step) -> None:
-        """For the guard, which takes an undo back by undoing it in its turn."""
+        """Save the table as it is, so that the guard can take this undo back."""
         step.found.update(state_of(self.context, step.id, live.read(step.id.__eq__)), redo=True)
 
     def contents_of(self, state: State) -> Iterable[str | None]:
         return [state.get("saved"), state.get("undoing")]
 
     def write_all(self, stage: Stage, steps: Sequence[Step]) -> None:
-        flush = self._flush()
+        flush = self._undone_flush()
         for step in steps:
             after_flush = flush is not None and step.entry.first_run > flush.entry.first_run
             redo = flush is not None and flush.target.get("flushed", False)
@@ -70,10 +70,9 @@ class Ruleset(Kind, Saves, Rescues):
                 step.target = _state(step.id, live.read(step.id.__eq__))
 
     def write(self, step: Step) -> None:
-        original, left = (
-            saved.load(self.context, step.target.get(n)) for n in ("saved", "undoing")
-        )
-        saved.bring_back(step, original, left)
+        original = saved.load(self.context, step.target.get("saved"))
+        written = saved.load(self.context, step.target.get("undoing"))
+        saved.restore_tables(step, original, written)
 
     def rescue(self, step: Step) -> str | None:
         tables = live.read(step.id.__eq__) if (step.entry.last_written or {}).get("unsure") else {}

@@ -1,9 +1,10 @@
-"""Tables in the store, and bringing them back. The log holds only the name of the content."""
+"""Saves tables to the store, and restores them. The log holds only the content's name."""
 
 from __future__ import annotations
 
 import json
 import zlib
+from _socket import if_nameindex
 from collections.abc import Iterable
 from typing import Any
 
@@ -17,13 +18,13 @@ from hostundo.undo.model.resource import State, Step
 
 
 def others(context: Context) -> live.Choose:
-    """Chooses every table but our own."""
+    """A filter that chooses every table but our own."""
     ours = {key.id for key in [*context.entries, *context.steps] if key.kind == "table"}
     return lambda name: name not in ours
 
 
 def summary(tables: Tables) -> State:
-    """Small, and steady while counters move."""
+    """A small description of the tables, which does not change as counters move."""
     return {
         name: {"digest": table.digest, "rules": table.rules, "drops": table.drops}
         for name, table in tables.items()
@@ -31,7 +32,7 @@ def summary(tables: Tables) -> State:
 
 
 def store(context: Context, tables: Tables) -> str:
-    """Put them on the disk, and return the name of that content."""
+    """Save the tables to disk, and return the name of that content."""
     name = context.contents.hold(zlib.compress(json.dumps(tables).encode(), 1))
     context.contents.save(name)
     context.contents.sync()
@@ -44,16 +45,16 @@ def load(context: Context, content: str | None) -> Tables:
 
 
 def amend(context: Context, step: Step, **fields: Any) -> None:
-    """Record more of a step in mid-run. Tables are saved as they go, so that none is missed."""
+    """Update a step's entry in mid-run, so that tables can be saved just before they go."""
     context.record({step.key: context.entries[step.key]._replace(**fields)})
 
 
-def merged(original: Tables, left: Tables, now: Tables, step: Step | None = None) -> Tables:
-    """`now` with the change from `original` to `left` undone. A clash fails the step, if any."""
+def merged(original: Tables, written: Tables, now: Tables, step: Step | None = None) -> Tables:
+    """`now` with the change from `original` to `written` undone. A clash fails the step, if any."""
     result = {}
     for name in {**original, **now}:
         try:
-            table = merge(original.get(name), left.get(name), now.get(name))
+            table = merge(original.get(name), written.get(name), now.get(name))
         except HostundoError as error:
             table = now[name] if step else original[name]
             if step:
@@ -63,19 +64,19 @@ def merged(original: Tables, left: Tables, now: Tables, step: Step | None = None
     return result
 
 
-def bring_back(
+def restore_tables(
     step: Step,
     original: Tables,
-    left: Tables,
+    written: Tables,
     start: Tables | None = None,
     also: Iterable[str] = (),
 ) -> None:
-    """Undo the change from `original` to `left`, and keep what others have done since.
+    """Undo the change from `original` to `written`, and keep what others have done since.
 
     `start` gives the tables as they were a moment ago, if a service has just overwritten them,
     and `also` names the tables that it has loaded.
     """
-    names = list(dict.fromkeys([*original, *left, *(start or ()), *also]))
+    names = list(dict.fromkeys([*original, *written, *(start or ()), *also]))
     if not names:
         return
 
@@ -83,16 +84,16 @@ def bring_back(
         def change(now: Tables) -> live.Changes:
             source = now if start is None else start
             old, new = ({n: side[n] for n in chosen if n in side} for side in (original, source))
-            goal = merged(old, left, new, step)
+            goal = merged(old, written, new, step)
             if present_links:
                 goal = {name: _on_present_links(table) for name, table in goal.items()}
             return {
                 n: goal.get(n) for n in chosen if not alike(goal.get(n), now.get(n), moving=True)
             }
 
-        written = live.update(chosen.__contains__, change)
-        found = live.read(written.__contains__)
-        if wrong := [n for n, table in written.items() if not _holds(found.get(n), table)]:
+        changes = live.update(chosen.__contains__, change)
+        found = live.read(changes.__contains__)
+        if wrong := [n for n, table in changes.items() if not _same_chains(found.get(n), table)]:
             raise HostundoError(f"after the write {', '.join(wrong)} still differs")
 
     try:
@@ -105,8 +106,8 @@ def bring_back(
                 step.fail(f"{name} cannot come back: {explain(error)}", getattr(error, "fix", ""))
 
 
-def _holds(found: Table | None, written: Table | None) -> bool:
-    """Sets are left out, since merged ranges may cover one another."""
+def _same_chains(found: Table | None, written: Table | None) -> bool:
+    """Compare tables by their chains alone, since a set's merged ranges may overlap."""
     if not (found and written):
         return found is written
     return alike(
@@ -115,9 +116,7 @@ def _holds(found: Table | None, written: Table | None) -> bool:
 
 
 def _on_present_links(table: Table) -> Table:
-    """Without hooks on links that have gone, as the kernel itself would have left it."""
-    from _socket import if_nameindex
-
+    """The table without hooks on links that have gone, as the kernel would have left it."""
     present = {name for _, name in if_nameindex()}
     parts = {}
     for name, part in table.parts.items():
@@ -127,9 +126,9 @@ def _on_present_links(table: Table) -> Table:
     return table._replace(parts=parts)
 
 
-def losses(tables: State) -> str:
-    """What goes, from a summary."""
+def describe_summary(tables: State) -> str:
+    """A phrase such as "12 rules in 2 tables", from the result of `summary`."""
     rules = sum(table["rules"] for table in tables.values())
-    said = f"{count(rules, 'rule')} in {count(len(tables), 'table')}"
+    text = f"{count(rules, 'rule')} in {count(len(tables), 'table')}"
     drops = [f"{name} {chain}" for name, table in tables.items() for chain in table["drops"]]
-    return f"{said}, and the drop policy of {first_few(drops, 8)}" if drops else said
+    return f"{text}, and the drop policy of {first_few(drops, 8)}" if drops else text

@@ -14,12 +14,12 @@ from hostundo.undo.model.resource import State, Step
 
 
 def review(context: Context, step: Step) -> str:
-    """Block the step unless all can be put back, and return what is at stake."""
+    """Block the step unless every table can be restored. Returns what the job may remove."""
     with step.checking():
         tables = live.read(saved.others(context))
         proof.prove(tables)
         if tables:
-            return f"may remove {saved.losses(saved.summary(tables))}; all is saved first"
+            return f"may remove {saved.describe_summary(saved.summary(tables))}; all is saved first"
     return ""
 
 
@@ -33,7 +33,7 @@ def change(context: Context, step: Step, job: Callable[[], None]) -> None:
         states["before"] = {**entry.before, "firewall": (step.entry.before or {})["firewall"]}
     records = {}
     for field, state in states.items():
-        earlier = _sides(context, state) if _of_this_boot(context, state) else ({}, {})
+        earlier = _before_and_after(context, state) if _of_this_boot(context, state) else ({}, {})
         tables = saved.merged(*earlier, before)
         records[field] = {"boot": context.boot, "before": saved.store(context, tables)}
 
@@ -47,21 +47,21 @@ def change(context: Context, step: Step, job: Callable[[], None]) -> None:
 
 
 def undo(context: Context, step: Step, job: Callable[[], None]) -> None:
-    before, after = _sides(context, step.target)
+    before, after = _before_and_after(context, step.target)
     start = live.read(saved.others(context))
     _record_undo(context, step, before=start)
     job()
     if _of_this_boot(context, step.target):
         loaded = live.read(saved.others(context))
-        saved.bring_back(step, before, after, start, also=loaded)
+        saved.restore_tables(step, before, after, start, also=loaded)
     else:  # the service knows this boot's rules best, but other people's tables must survive it
         its_own = {name for name in after if not alike(after[name], before.get(name))}
-        saved.bring_back(step, {name: start[name] for name in start if name not in its_own}, {})
+        saved.restore_tables(step, {name: start[name] for name in start if name not in its_own}, {})
     _record_undo(context, step, before=start, ended=True)
 
 
 def _record_undo(context: Context, step: Step, before: Tables, *, ended: bool = False) -> None:
-    """An undo can be taken back too, if it is guarded or is part of an apply."""
+    """Save the tables around an undo, which a guard or a failed apply may take back."""
     if (state := context.entries[step.key].before) and context.reversible:
         record = {"boot": context.boot, "before": saved.store(context, before)}
         if ended:
@@ -73,6 +73,6 @@ def _of_this_boot(context: Context, state: State) -> bool:
     return bool(state.get("firewall", {}).get("boot") == context.boot)
 
 
-def _sides(context: Context, state: State) -> tuple[Tables, Tables]:
+def _before_and_after(context: Context, state: State) -> tuple[Tables, Tables]:
     record = state.get("firewall", {})
     return saved.load(context, record.get("before")), saved.load(context, record.get("after"))

@@ -70,13 +70,13 @@ class Table(Kind, Saves, Rescues, Derives, ChangesAtBoot):
             try:
                 self._check(step)
             except HostundoError as error:
-                if not self._makes_link(str(error)):
+                if not self._lacks_planned_link(str(error)):
                     until = Stage.PACKAGES if error.code == "missing-program" else None
                     step.block(str(error), error.code, error.fix, until)
 
     def _check(self, step: Step) -> None:
         if is_dormant("nf_tables"):
-            nft.require_checker()
+            nft.require_nft()
             message = "nft has not checked it, since that would load the nf_tables module"
             step.warn(message, "table-unchecked", "an apply checks it")
         else:
@@ -88,24 +88,24 @@ class Table(Kind, Saves, Rescues, Derives, ChangesAtBoot):
         elif self.context.action == "apply" and not self._awaits_netfilter_keys():
             for step in (step for step in steps if step.differs and not step.undo):
                 with step.trying():
-                    self._rehearse(step)
+                    self._dry_run(step)
 
-    def _rehearse(self, step: Step) -> None:
-        """The kernel's check may load modules, so it waits until the log can hold them."""
+    def _dry_run(self, step: Step) -> None:
+        """Have the kernel check the table. That may load modules, so is done in the run."""
         try:
             with self._recording_modules(step):
                 nft.execute(body.commands(step.id, step.target["body"]), dry=True)
         except HostundoError as error:
-            if error.code != "missing-program" and not self._makes_link(str(error)):
+            if error.code != "missing-program" and not self._lacks_planned_link(str(error)):
                 raise
 
     def _awaits_netfilter_keys(self) -> bool:
-        """Their originals are read as the spec's modules load, so those must not load sooner."""
+        """Whether netfilter sysctls are yet to appear. A dry run must not load their module."""
         keys = self.context.steps_of("sysctl")
         return any(s.id.startswith(_NETFILTER_KEYS) and s.found.get("value") is None for s in keys)
 
-    def _makes_link(self, message: str) -> bool:
-        """Whether nft only misses a link that this run is about to make."""
+    def _lacks_planned_link(self, message: str) -> bool:
+        """Whether nft's error is only about a link that this run is about to make."""
         links = (s.id for s in self.context.steps_of("link") if s.differs)
         missing = "Interface does not exist" in message or "No such file" in message
         return missing and any(link in message for link in links)
@@ -141,7 +141,7 @@ class Table(Kind, Saves, Rescues, Derives, ChangesAtBoot):
 
     @contextmanager
     def _recording_modules(self, step: Step) -> Iterator[None]:
-        """The kernel loads what the rules need, which cannot be known beforehand."""
+        """Record the modules that the kernel loads for the rules, which cannot be predicted."""
         loaded = set(removable())
         try:
             yield

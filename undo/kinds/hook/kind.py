@@ -1,4 +1,4 @@
-"""A hook. The log is all that keeps it, so it comes and goes with the name that wants it."""
+"""A hook. It exists only in the log, for as long as a name wants it."""
 
 from __future__ import annotations
 
@@ -12,14 +12,14 @@ from hostundo.undo.model.resource import Key, Stage, State, Step
 
 
 class Hook(Kind):
-    """Its id is `EVENT PROGRAM`. Wanted: `timeout`, `required` and `order`."""
+    """A hook's id is `EVENT PROGRAM`. Wanted: `timeout`, `required` and `order`."""
 
     def read(self, name: str) -> State:
         entry = self.context.entries.get(Key(hooks.KIND, name))
         return dict(entry.last_written or {}) if entry else {}
 
     def write(self, step: Step) -> None:
-        """Recording it was the write."""
+        """Do nothing: the entry in the log is the hook."""
 
     def review(self, steps: Sequence[Step]) -> None:
         for step in steps:

@@ -19,7 +19,7 @@ _LISTENING = {"tcp": "0A", "udp": "07"}  # as /proc/net gives the states
 
 
 class LocalDns(Kind):
-    """Its id is the listeners, with spaces between.
+    """The id is the listeners' addresses, separated by spaces.
 
     Wanted: the `coredns` program, its `plugins`, and the upstreams that were `discovered`, if any.
     """
@@ -64,9 +64,9 @@ class LocalDns(Kind):
                 step.block(f"{message}, not {', '.join(discovered)}", "upstreams-changed")
 
     def _check_program(self, step: Step, wanted: State) -> None:
-        name, whole = wanted["coredns"], self.context.reader("path")
+        name, path_kind = wanted["coredns"], self.context.reader("path")
         paths = [name] if os.path.isabs(name) else [f"/usr/local/bin/{name}", f"/usr/bin/{name}"]
-        planned = (self.context.steps.get(Key("path", whole.identify(path))) for path in paths)
+        planned = (self.context.steps.get(Key("path", path_kind.identify(path))) for path in paths)
         if any(path and path.differs and not path.undo for path in planned):
             return  # this run brings it, and it is judged by whether it starts
         program = find_program(name)
@@ -95,7 +95,7 @@ class LocalDns(Kind):
 
 
 def _ports_taken(listeners: Sequence[str]) -> set[int]:
-    """Those that a socket has on one of these addresses, or on every address."""
+    """The ports that are bound on one of these addresses, or on every address."""
     packed = map(socket.inet_aton, listeners)
     ours = {f"{int.from_bytes(address, sys.byteorder):08X}" for address in packed}
     taken = set()

@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterable
 from hostundo.undo.system import disk
 
 FILE = "/etc/resolv.conf"
-MOST_UPSTREAMS = 15  # CoreDNS refuses to start with more
+MAX_UPSTREAMS = 15  # CoreDNS refuses to start with more
 _BEHIND_STUB = "/run/systemd/resolve/resolv.conf"
 _STUBS = ("127.0.0.53", "127.0.0.54")
 
@@ -23,7 +23,7 @@ def _servers(path: str) -> list[str]:
 
 
 def nameservers() -> list[str]:
-    """In the host's order, with systemd-resolved's own servers in place of its stub."""
+    """The host's DNS servers in order, with systemd-resolved's own in place of its stub."""
     return [
         server
         for listed in _servers(FILE)
@@ -32,13 +32,13 @@ def nameservers() -> list[str]:
 
 
 def settings() -> list[str]:
-    """Every other line that counts: search domains and options."""
+    """The lines of resolv.conf that give search domains and options."""
     kept = ("search", "domain", "options", "sortlist")
     return [" ".join(words) for words in _lines(FILE) if words[0] in kept]
 
 
 def is_unicast(text: str) -> bool:
-    """Whether it is an IPv4 address that one machine could have, other than on its loopback."""
+    """Whether the text is a unicast IPv4 address, and not a loopback one."""
     from ipaddress import IPv4Address
 
     try:
@@ -51,4 +51,4 @@ def is_unicast(text: str) -> bool:
 def upstreams(servers: Iterable[str], own: Collection[str]) -> list[str]:
     """The servers that a cache on the addresses `own` can forward to without a loop."""
     usable = [one for one in dict.fromkeys(servers) if is_unicast(one) and one not in own]
-    return usable[:MOST_UPSTREAMS]
+    return usable[:MAX_UPSTREAMS]

@@ -14,14 +14,14 @@ from hostundo.undo.system.programs import decode, run
 OUR_FILE = "/etc/modules-load.d/hostundo.conf"
 _BOOT_FOLDERS = ("/etc/modules-load.d", "/usr/lib/modules-load.d", "/run/modules-load.d")
 # For containers, which have no list of what is built in.
-_SIGNS = {"br_netfilter": "/proc/sys/net/bridge", "bridge": "/proc/sys/net/bridge"}
+_PROVIDED_PATHS = {"br_netfilter": "/proc/sys/net/bridge", "bridge": "/proc/sys/net/bridge"}
 
 
 def canonical(name: str) -> str:
     return name.replace("-", "_")
 
 
-def _named_by(path: str) -> str:
+def _module_name(path: str) -> str:
     return canonical(os.path.basename(path).partition(".ko")[0])
 
 
@@ -30,21 +30,21 @@ def _text(path: str) -> str:
 
 
 def is_loaded(name: str) -> bool:
-    if os.path.exists(f"/sys/module/{name}") or os.path.exists(_SIGNS.get(name, "")):
+    if os.path.exists(f"/sys/module/{name}") or os.path.exists(_PROVIDED_PATHS.get(name, "")):
         return True
     built_in = _text(f"/lib/modules/{os.uname().release}/modules.builtin")
     return f"/{name}.ko\n" in canonical(built_in) or f"\t{name}\n" in _text("/proc/filesystems")
 
 
 def pulled_in_by(name: str) -> list[str]:
-    """All that loading a module or an alias takes. It raises if that cannot be done."""
+    """The modules that loading a module or alias would load. Raises if it cannot be loaded."""
     if in_container():
         message = "it is not loaded, and a container cannot load modules"
         raise HostundoError(message, code="in-container", fix="load it on the container's host")
     if _text("/proc/sys/kernel/modules_disabled").strip() == "1":
         message = "kernel.modules_disabled forbids loading modules until the next boot"
         raise HostundoError(message, code="module-forbidden", fix="load it at boot, and reboot")
-    # The boot loader of modules heeds the blacklist, so a module on it would not stay loaded.
+    # systemd-modules-load heeds the blacklist, so a module on it would not load at boot.
     shown = run(["modprobe", "--use-blacklist", "--show-depends", "--", name], check=False)
     if shown.status:
         raise HostundoError(
@@ -56,11 +56,11 @@ def pulled_in_by(name: str) -> list[str]:
         fix = f"remove the line that `grep -r {name} /etc/modprobe.d` finds"
         raise HostundoError("the host forbids loading it", code="module-forbidden", fix=fix)
     files = re.findall(r"(?m)^(?:insmod|builtin|install) (\S+)", shown.output)
-    return list(dict.fromkeys(map(_named_by, files)))
+    return list(dict.fromkeys(map(_module_name, files)))
 
 
 def listed_for_boot() -> set[str]:
-    """What the host's own files load."""
+    """The modules that the host's own modules-load.d files list."""
     folders = filter(os.path.isdir, _BOOT_FOLDERS)
     paths = {f"{folder}/{name}" for folder in folders for name in os.listdir(folder)}
     texts = (_text(path) for path in paths - {OUR_FILE} if path.endswith(".conf"))

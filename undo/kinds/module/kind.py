@@ -15,7 +15,7 @@ from hostundo.undo.system.programs import run
 
 
 class Module(Kind, Derives, ChangesAtBoot):
-    """Wanted: `loaded`. One that is built in is always loaded."""
+    """Wanted: `loaded`. A built-in module is always loaded."""
 
     stages = (Stage.MODULES, Stage.FINISH)
 
@@ -59,7 +59,7 @@ class Module(Kind, Derives, ChangesAtBoot):
             run(["modprobe", "--", step.id], timeout=120)
 
     def _unload(self, steps: Sequence[Step]) -> None:
-        """Newest first, which puts each before those that it needs. Nothing else is unloaded."""
+        """Unload only these modules, newest first, so that each goes before its dependencies."""
         from hostundo.undo.kinds.module.users import Users
 
         by_name, users = {step.id: step for step in steps}, Users()
@@ -84,7 +84,6 @@ class Module(Kind, Derives, ChangesAtBoot):
 def would_load(name: str) -> list[Key]:
     """The modules that asking the kernel for this name would add."""
     with suppress(HostundoError):
-        return [
-            Key("module", m) for m in catalogue.pulled_in_by(name) if not catalogue.is_loaded(m)
-        ]
+        names = catalogue.pulled_in_by(name)
+        return [Key("module", other) for other in names if not catalogue.is_loaded(other)]
     return []

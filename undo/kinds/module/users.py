@@ -15,7 +15,7 @@ from hostundo.undo.system.mounts import read_mounts
 from hostundo.undo.system.programs import run
 
 # A tunnel module makes one of these in every namespace, by itself.
-_PLACEHOLDERS = re.compile(r"(tunl|sit|gre|gretap|erspan|ip_vti|ip6_vti|ip6tnl|ip6gre)0")
+_FALLBACK_TUNNELS = re.compile(r"(tunl|sit|gre|gretap|erspan|ip_vti|ip6_vti|ip6tnl|ip6gre)0")
 _TABLE_MODULE = re.compile(r"(ip|ip6|arp)table_(\w+)")
 
 
@@ -48,7 +48,7 @@ class Users:
             if listing.status and not os.path.exists(path):
                 continue
             for link in json.loads((run(command) if listing.status else listing).output):
-                if "UP" in link["flags"] or not _PLACEHOLDERS.fullmatch(link["ifname"]):
+                if "UP" in link["flags"] or not _FALLBACK_TUNNELS.fullmatch(link["ifname"]):
                     found.setdefault(link.get("linkinfo", {}).get("info_kind"), link["ifname"])
         return found
 

@@ -31,7 +31,7 @@ _INSTALL = (
     f"-oDPkg::Lock::Timeout={LOCK_WAIT}",
     *(f"-oDpkg::Options::={option}" for option in _KEEP_CONFFILES),
 )
-_NO_TRACE = ("-oDir::Cache::pkgcache=", "-oDir::Cache::srcpkgcache=", "-oDir::Log::Planner=")
+_NO_CACHE_OR_LOG = ("-oDir::Cache::pkgcache=", "-oDir::Cache::srcpkgcache=", "-oDir::Log::Planner=")
 _UNKNOWN = re.compile(r"E: Unable to locate package (\S+)|E: Package '(\S+)' has no installation")
 _FLOCK = struct.Struct("hhqqi4x")
 
@@ -53,7 +53,7 @@ class Apt(Installer):
         return found.intersection(names)
 
     def forecast(self, names: Sequence[str]) -> Forecast:
-        tried = attempt([*_INSTALL, "--simulate", *_NO_TRACE, "--", *names])
+        tried = attempt([*_INSTALL, "--simulate", *_NO_CACHE_OR_LOG, "--", *names])
         missing = ["".join(groups) for groups in _UNKNOWN.findall(tried.errors)]
         fresh = _lists_are_fresh()
         return Forecast(
@@ -69,12 +69,12 @@ class Apt(Installer):
         if self._half_unpacked():
             command.insert(2, "--reinstall")
         if not new_sources:
-            tried = _when_free(command)
+            tried = _run_when_unlocked(command)
             # Fresher lists help only where apt did not get as far as running dpkg.
             if not tried.status or "E: Sub-process" in tried.errors:
                 return require("apt-get", tried)
-        refreshed = _when_free(["apt-get", "update", "--quiet"])
-        return require("apt-get", refreshed, _when_free(command))
+        refreshed = _run_when_unlocked(["apt-get", "update", "--quiet"])
+        return require("apt-get", refreshed, _run_when_unlocked(command))
 
     def _half_unpacked(self) -> list[str]:
         return [f"{row[1]}:{row[2]}" for row in self._rows() if row[0][0] + row[0][2] == "iR"]
@@ -88,7 +88,7 @@ class Apt(Installer):
 
 
 def _lists_are_fresh() -> bool:
-    """Whether they were fetched in the last day, and since any source changed."""
+    """Whether apt's lists were fetched in the last day, and since any source changed."""
     if not glob(f"{_LISTS}/*_Packages*") or not os.path.isdir(f"{_LISTS}/partial"):
         return False
     fetched = os.stat(f"{_LISTS}/partial").st_mtime
@@ -97,7 +97,7 @@ def _lists_are_fresh() -> bool:
     return fetched > max(changed, time.time() - _FRESH_FOR)
 
 
-def _when_free(command: Sequence[str]) -> Finished:
+def _run_when_unlocked(command: Sequence[str]) -> Finished:
     _wait_for_locks()
     return attempt(command)
 
@@ -105,14 +105,14 @@ def _when_free(command: Sequence[str]) -> Finished:
 def _wait_for_locks() -> None:
     """apt itself waits for only one of its locks, and dpkg for none."""
     deadline = time.monotonic() + LOCK_WAIT
-    while held := [(path, holder) for path in _LOCKS if (holder := _holder(path))]:
+    while held := [(path, holder) for path in _LOCKS if (holder := _lock_holder(path))]:
         if time.monotonic() > deadline:
             message = f"process {held[0][1]} has held {held[0][0]} for {LOCK_WAIT} s"
             raise HostundoError(message, code="package-lock", fix="let it finish, and try again")
         time.sleep(0.25)
 
 
-def _holder(path: str) -> int | None:
+def _lock_holder(path: str) -> int | None:
     try:
         with open(path, "rb") as file:
             answer = fcntl.fcntl(file, fcntl.F_GETLK, _FLOCK.pack(fcntl.F_WRLCK, 0, 0, 0, 0))

@@ -27,11 +27,11 @@ class Dnf(Installer):
 
     def install(self, names: Sequence[str], *, new_sources: bool) -> None:
         command = [self.program, "install", "-y", *_OPTIONS[self.program], *names]
-        if new_sources or _when_free(command).status:
-            require(self.program, _when_free([*command, "--refresh"]))
+        if new_sources or _run_when_unlocked(command).status:
+            require(self.program, _run_when_unlocked([*command, "--refresh"]))
 
 
-def _when_free(command: Sequence[str]) -> Finished:
+def _run_when_unlocked(command: Sequence[str]) -> Finished:
     """dnf 4 and tdnf wait for their lock. dnf 5 gives up at once."""
     deadline = time.monotonic() + LOCK_WAIT
     while True:

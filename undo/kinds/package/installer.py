@@ -12,7 +12,7 @@ LOCK_WAIT = 300
 TIMEOUT = 3600
 # systemctl then starts and stops nothing, whichever script calls it. Unlike a policy-rc.d, this
 # covers rpm too, leaves the host's own policy alone, and cannot be left behind by a kill.
-_QUIETLY = {
+_ENVIRONMENT = {
     "SYSTEMD_OFFLINE": "1",
     "NEEDRESTART_SUSPEND": "1",
     "DEBIAN_FRONTEND": "noninteractive",
@@ -23,7 +23,7 @@ _QUIETLY = {
 
 
 class Forecast(NamedTuple):
-    """What can be told of an install beforehand."""
+    """The packages that a simulated install cannot find, removes or upgrades."""
 
     unknown: Sequence[str] = ()
     doubtful: Sequence[str] = ()  # not in lists that may be out of date
@@ -33,11 +33,11 @@ class Forecast(NamedTuple):
 
 class Installer:
     def installed(self, names: Sequence[str]) -> set[str]:
-        """Those that are wholly installed, or that an installed package provides."""
+        """The names that are fully installed, or that an installed package provides."""
         raise NotImplementedError
 
     def forecast(self, names: Sequence[str]) -> Forecast:
-        """It leaves no trace, and uses no network."""
+        """Simulate the install, writing nothing and using no network."""
         return Forecast()
 
     def install(self, names: Sequence[str], *, new_sources: bool) -> None:
@@ -48,7 +48,7 @@ class Installer:
 
 
 def attempt(command: Sequence[str]) -> Finished:
-    return run(command, timeout=TIMEOUT, check=False, env=_QUIETLY)
+    return run(command, timeout=TIMEOUT, check=False, env=_ENVIRONMENT)
 
 
 def require(program: str, *attempts: Finished) -> None:

@@ -64,9 +64,9 @@ class Package(Kind, Checks):
             first.block("/usr is read-only", "read-only", "build it into the host's image")
         elif not self._sources_change():
             with first.checking():
-                self._foresee(missing, first)
+                self._review_forecast(missing, first)
 
-    def _foresee(self, missing: Mapping[str, Step], first: Step) -> None:
+    def _review_forecast(self, missing: Mapping[str, Step], first: Step) -> None:
         forecast = self._installer.forecast(list(missing))
         for name in forecast.unknown:
             fix = "check its spelling and the host's sources, or run `apt-get update`"
@@ -87,7 +87,7 @@ class Package(Kind, Checks):
         return any(f.startswith(PACKAGE_SETTINGS) and not f.startswith(_NOT_SOURCES) for f in files)
 
     def checks(self) -> Iterable[Check]:
-        return [Check("reboot", _reboots, WARNING)]
+        return [Check("reboot", _check_reboot, WARNING)]
 
     def write_all(self, stage: Stage, steps: Sequence[Step]) -> None:
         missing = [step.id for step in steps if step.differs]
@@ -97,8 +97,8 @@ class Package(Kind, Checks):
         elif begun:  # left half done, it would stop the host's own installs
             self._installer.finish()
         for step in begun:
-            whole = self._installer.installed([step.id])
-            step.leave("it stays installed" if whole else "it stays, though its install failed")
+            complete = self._installer.installed([step.id])
+            step.leave("it stays installed" if complete else "it stays, though its install failed")
         if not all(step.undo for step in steps) or begun:
             systemd.systemctl("daemon-reload")  # the packages' own reloads were ignored
 
@@ -106,11 +106,11 @@ class Package(Kind, Checks):
         return Description("create") if step.differs else None
 
 
-def _reboots(context: Context) -> Iterator[Finding]:
-    for step in arriving(context, f"{_KERNEL}|{DRIVER}"):
+def _check_reboot(context: Context) -> Iterator[Finding]:
+    for step in being_installed(context, f"{_KERNEL}|{DRIVER}"):
         yield reboot_needed(step.key, "a new kernel or driver takes over only at boot")
 
 
-def arriving(context: Context, pattern: str) -> list[StepView]:
+def being_installed(context: Context, pattern: str) -> list[StepView]:
     installing = (step for step in context.steps_of("package") if step.wanted and step.differs)
     return [step for step in installing if re.match(pattern, step.id)]

@@ -12,24 +12,24 @@ from hostundo.undo.system import disk, systemd
 from hostundo.undo.system.kernel import swap_areas
 from hostundo.undo.system.programs import decode, run
 
-TARGET = "swap.target"  # what generators find (fstab, a GPT partition type, zram) hangs from it
+TARGET = "swap.target"  # it pulls in what generators find: fstab, GPT partitions, zram
 _TIMEOUT = 1800
 
 
 def active() -> dict[str, State]:
-    """By path, the most preferred first. A priority of None is one that the kernel chose."""
+    """The areas in use, by path, highest priority first. None means that the kernel chose it."""
     return {
-        _lasting_path(area.path): {"priority": None if area.priority < 0 else area.priority}
+        _stable_path(area.path): {"priority": None if area.priority < 0 else area.priority}
         for area in sorted(swap_areas(), key=lambda area: -area.priority)
     }
 
 
-def _lasting_path(path: str) -> str:
+def _stable_path(path: str) -> str:
     name = path.startswith("/dev/dm-") and disk.read(f"/sys/block/{path[5:]}/dm/name")
     return f"/dev/mapper/{decode(name).strip()}" if name else path
 
 
-def identity(path: str) -> str | None:
+def uuid_of(path: str) -> str | None:
     """The UUID in a swap header, or None where there is no such header."""
     page = os.sysconf("SC_PAGE_SIZE")
     try:
@@ -43,13 +43,13 @@ def identity(path: str) -> str | None:
 
 
 def locate(path: str, area: State) -> str:
-    """Disks can be named in another order after a reboot."""
+    """The area's present path, since disks can be named in another order after a reboot."""
     link = f"/dev/disk/by-uuid/{area.get('uuid')}"
-    moved = path.startswith("/dev/") and identity(path) != area.get("uuid") and os.path.exists(link)
-    return _lasting_path(os.path.realpath(link)) if moved else path
+    moved = path.startswith("/dev/") and uuid_of(path) != area.get("uuid") and os.path.exists(link)
+    return _stable_path(os.path.realpath(link)) if moved else path
 
 
-def require_room() -> None:
+def require_memory() -> None:
     used = sum(area.used for area in swap_areas())
     found = re.search(r"MemAvailable: *(\d+)", decode(disk.read("/proc/meminfo") or b""))
     available = int(found[1]) if found else 0
@@ -74,10 +74,10 @@ def configured_units() -> dict[str, str]:
 
 
 def turn_on(path: str, priority: int | None, unit: str | None) -> None:
-    if unit and path not in active():  # it knows the options, and sets up zram and encryption
+    if unit and path not in active():  # the unit knows the options, and sets up zram and encryption
         systemd.systemctl("start", units=[unit], check=False)
     if path in active() and active()[path]["priority"] != priority:
         turn_off(path)
-    if path not in active() and identity(path):
+    if path not in active() and uuid_of(path):
         chosen = [] if priority is None else [f"--priority={priority}"]
         run(["swapon", *chosen, "--", path], timeout=_TIMEOUT)

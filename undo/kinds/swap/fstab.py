@@ -19,7 +19,7 @@ def uncommented(line: str) -> str:
 
 
 def swap_lines(text: str) -> list[str]:
-    """Those that are live or that we commented out, each as it reads when live."""
+    """The swap lines that are live or that we commented out, each as it reads when live."""
     lines = (uncommented(line.rstrip("\r")) for line in text.removeprefix("\ufeff").split("\n"))
     return list(dict.fromkeys(filter(_is_swap, lines)))
 

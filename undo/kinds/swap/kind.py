@@ -32,7 +32,7 @@ class Swap(Kind, Derives, ChangesAtBoot):
 
     def read(self, name: str) -> State:
         found = {} if in_container() else areas.active()
-        return {"areas": [{"path": p, **found[p], "uuid": areas.identity(p)} for p in found]}
+        return {"areas": [{"path": p, **found[p], "uuid": areas.uuid_of(p)} for p in found]}
 
     def same(self, one: State, other: State) -> bool:
         return _priorities(one) == _priorities(other)
@@ -78,7 +78,7 @@ class Swap(Kind, Derives, ChangesAtBoot):
                 step.affected = True
             if step.differs:
                 with step.checking():
-                    areas.require_room()
+                    areas.require_memory()
             if in_container() and not step.entry.wants and areas.active():
                 message = "the swap of the container's host stays on"
                 step.warn(message, "in-container", "turn it off there")
@@ -99,7 +99,7 @@ class Swap(Kind, Derives, ChangesAtBoot):
                 areas.turn_on(path, priority, units.get(os.path.realpath(path)))
             if path not in areas.active():
                 step.notes.append(f"{path} is no longer a swap area, so it stays off")
-        # A boot under our mask never reached it. Alone, so that what was off stays off.
+        # A boot with our mask never started the target. Start it alone, so what was off stays off.
         alone = "--job-mode=ignore-dependencies"
         systemd.systemctl("start", alone, units=[areas.TARGET], check=False)
         step.target = self.read(ALL)  # a zram service that was started again picks its own device

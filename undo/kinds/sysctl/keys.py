@@ -16,7 +16,7 @@ _FOLDERS = ("/usr/lib/sysctl.d", "/usr/local/lib/sysctl.d", "/run/sysctl.d", "/e
 _SWAP_SEPARATORS = str.maketrans("./", "/.")
 _FOR_INTERFACES = re.compile(r"(net\.ipv[46]\.(?:conf|neigh))\.(all|default)\.(\w+)")
 # Writing either of a pair rewrites the other.
-_TWINS = (
+_LINKED_PAIRS = (
     ("dirty_bytes", "dirty_ratio"),
     ("dirty_background_bytes", "dirty_background_ratio"),
     ("overcommit_kbytes", "overcommit_ratio"),
@@ -26,7 +26,7 @@ _TWINS = (
 
 
 def canonical(name: str) -> str:
-    """Dotted, as sysctl(8) prints it: the dot in an interface's name becomes a slash."""
+    """The name as sysctl(8) prints it: dotted, with a slash for a dot in an interface's name."""
     if re.match(r"[^.]*/", name):
         name = name.strip("/").translate(_SWAP_SEPARATORS)
     return FORWARDING if name == "net.ipv4.conf.all.forwarding" else name
@@ -38,13 +38,13 @@ def path_of(name: str) -> str:
 
 def also_changed(name: str) -> list[str]:
     prefix, _, last = name.rpartition(".")
-    twins = [f"{prefix}.{twin}" for pair in _TWINS if last in pair for twin in pair if twin != last]
+    linked = [f"{prefix}.{n}" for pair in _LINKED_PAIRS if last in pair for n in pair if n != last]
     if name == FORWARDING:
         return ["net.ipv4.conf.all.accept_redirects", *_interfaces("net.ipv4.conf", "forwarding")]
     match = _FOR_INTERFACES.fullmatch(name)
     if not match or (match[1], match[2]) == ("net.ipv4.conf", "all"):
-        return twins
-    return [*twins, *(key for key in _interfaces(match[1], match[3]) if key != name)]
+        return linked
+    return [*linked, *(key for key in _interfaces(match[1], match[3]) if key != name)]
 
 
 def _interfaces(prefix: str, last: str) -> list[str]:
@@ -53,7 +53,7 @@ def _interfaces(prefix: str, last: str) -> list[str]:
 
 
 def write_order(name: str, value: str | None) -> tuple[int, bool, bool, str]:
-    """Keys that rewrite others go before those others."""
+    """A sort key that puts a sysctl before those that writing it also changes."""
     match = _FOR_INTERFACES.fullmatch(name)
     rank = 1 if name == FORWARDING else 4 if not match else 2 if match[2] == "all" else 3
     if name.endswith(".accept_ra") and value == "2":
@@ -63,7 +63,7 @@ def write_order(name: str, value: str | None) -> tuple[int, bool, bool, str]:
 
 
 def boot_files() -> list[str]:
-    """In the order that systemd-sysctl reads them, so the last wins."""
+    """The sysctl.d files in the order that systemd-sysctl reads them, so the last wins."""
     by_name = {
         name: f"{folder}/{name}"
         for folder in _FOLDERS
@@ -81,7 +81,7 @@ def settings(path: str) -> Iterator[tuple[str, str]]:
 
 
 def boot_value(name: str, files: list[str]) -> str | None:
-    """A key that is named outright beats any pattern."""
+    """The value that these files give a key. An exact name beats any pattern."""
     found = [(key, value) for path in files for key, value in settings(path)]
     named = [value for key, value in found if key == name]
     matched = named or [value for key, value in found if fnmatchcase(name, key)]

@@ -53,32 +53,32 @@ class Sysctl(Kind, Derives, ChangesAtBoot, Rebases, Rescues):
         return bool(one["value"] == other["value"])
 
     def resolve(self, step: Step, wanted: State) -> State:
-        left = step.entry.last_written or {}
-        respelled = left.get("asked") == wanted["value"]
-        return dict(left) if respelled else {"value": wanted["value"]}
+        written = step.entry.last_written or {}
+        respelled = written.get("asked") == wanted["value"]
+        return dict(written) if respelled else {"value": wanted["value"]}
 
     def restore(self, step: Step, recorded: State) -> State:
         return step.found if None in (step.found["value"], recorded["value"]) else recorded
 
     def original_after_reboot(self, name: str, original: State) -> State | None:
-        if (value := keys.boot_value(name, self._hosts_files)) is not None:
+        if (value := keys.boot_value(name, self._host_boot_files)) is not None:
             return {"value": value}
-        return None if name in self._outdated else original
+        return None if name in self._outdated_effects else original
 
     @cached_property
-    def _hosts_files(self) -> list[str]:
+    def _host_boot_files(self) -> list[str]:
         entries = self.context.entries
         return [path for path in keys.boot_files() if Key("path", path) not in entries]
 
     @cached_property
-    def _outdated(self) -> set[str]:
-        """Keys recorded only as effects of one that the host now sets otherwise. They follow it."""
+    def _outdated_effects(self) -> set[str]:
+        """Keys recorded only as effects of a key whose value at boot the host has since changed."""
         entries = self.context.entries
         return {
             effect.id
             for key, entry in entries.items()
             if key.kind == "sysctl" and entry.effects and entry.original
-            if keys.boot_value(key.id, self._hosts_files) not in (None, entry.original["value"])
+            if keys.boot_value(key.id, self._host_boot_files) not in (None, entry.original["value"])
             for effect in entry.effects
             if effect in entries and not entries[effect].wants
         }
@@ -88,10 +88,8 @@ class Sysctl(Kind, Derives, ChangesAtBoot, Rebases, Rescues):
 
     def derive(self, wanted: Mapping[str, State]) -> Iterable[Change]:
         names = sorted(wanted, key=lambda name: keys.write_order(name, wanted[name]["value"]))
-        lines = (f"{name} = {wanted[name]['value']}\n" for name in names)
-        return [
-            derived_file(self.context, keys.OUR_FILE, "".join(["# Set by hostundo.\n", *lines]))
-        ]
+        text = "".join(f"{name} = {wanted[name]['value']}\n" for name in names)
+        return [derived_file(self.context, keys.OUR_FILE, f"# Set by hostundo.\n{text}")]
 
     def effects(self, step: Step) -> Iterable[Key]:
         return [Key("sysctl", name) for name in keys.also_changed(step.id)]
@@ -133,27 +131,27 @@ class Sysctl(Kind, Derives, ChangesAtBoot, Rebases, Rescues):
                 step.warn(message, "overridden-by-hand", f"remove that line from {path}")
 
     def _check_ipv6(self, step: Step) -> None:
-        """Two writes destroy routes or addresses, and writing the old value brings none back."""
+        """Block a write that would delete IPv6 routes or addresses, which no undo brings back."""
         match = re.fullmatch(r"net\.ipv6\.conf\.(.+)\.(forwarding|disable_ipv6)", step.id)
         if not match or match[1] == "default" or step.target["value"] == "0":
             return
         if match[2] == "forwarding":
-            for *_, flags, link in _table("/proc/net/ipv6_route"):
+            for *_, flags, link in _proc_table("/proc/net/ipv6_route"):
                 name = f"net.ipv6.conf.{link}.accept_ra"
                 advertised = int(flags, 16) & _ADVERTISED_DEFAULT == _ADVERTISED_DEFAULT
-                if advertised and self._will_be(name) != "2":
+                if advertised and self._planned_value(name) != "2":
                     message = (
                         f"it would delete the default route that a router advertises on {link}"
                     )
                     step.block(message, "drops-route", f"add `{name}: 2` under `sysctl`")
             return
-        for _, _, _, scope, flags, link in _table("/proc/net/if_inet6"):
+        for _, _, _, scope, flags, link in _proc_table("/proc/net/if_inet6"):
             if scope == "00" and int(flags, 16) & _PERMANENT and match[1] in ("all", link):
                 message = f"it would delete the static IPv6 addresses of {link} for good"
                 step.block(message, "irreversible", "remove those addresses first")
                 return
 
-    def _will_be(self, name: str) -> object:
+    def _planned_value(self, name: str) -> object:
         step = self.context.steps.get(Key("sysctl", name))
         return (step.target if step else self.read(name)).get("value")
 
@@ -189,6 +187,6 @@ class Sysctl(Kind, Derives, ChangesAtBoot, Rebases, Rescues):
         return Description(fields=fields) if step.differs else None
 
 
-def _table(path: str) -> list[list[str]]:
+def _proc_table(path: str) -> list[list[str]]:
     lines = decode(disk.read(path) or b"").replace(".", "/").splitlines()
     return [line.split() for line in lines]

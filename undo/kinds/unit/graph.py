@@ -8,11 +8,11 @@ from hostundo.undo.system import systemd
 from hostundo.undo.system.systemd import STOPS_WITH, Properties, is_running
 
 _STARTS_WITH = ("Requires", "BindsTo", "Wants", "Upholds")
-_RIVALS = ("Conflicts", "ConflictedBy")
-_RELATIONS = ("Triggers", *STOPS_WITH, *_STARTS_WITH, *_RIVALS)
+_CONFLICTS = ("Conflicts", "ConflictedBy")
+_RELATIONS = ("Triggers", *STOPS_WITH, *_STARTS_WITH, *_CONFLICTS)
 _PROPERTIES = ("LoadState", "ActiveState", "FragmentPath", *_RELATIONS)
 # Stopping or starting a target again could take others along that have come to rely on it.
-_WORKERS = (".service", ".socket")
+_DAEMONS = (".service", ".socket")
 
 
 class UnitGraph:
@@ -20,47 +20,48 @@ class UnitGraph:
         self.seen: dict[str, Properties] = {}
 
     def show(self, names: Sequence[str]) -> dict[str, Properties]:
-        """Ask systemd afresh."""
+        """Read these units' properties from systemd, and cache them in `seen`."""
         shown = systemd.show(names, *_PROPERTIES)
         self.seen.update(shown)
         return shown
 
     def started_with(self, name: str) -> list[str]:
-        return self._carried_along(name, _STARTS_WITH, running=False)
+        return self._reachable(name, _STARTS_WITH, running=False)
 
     def stopped_with(self, name: str) -> list[str]:
-        return self._carried_along(name, STOPS_WITH, running=True)
+        return self._reachable(name, STOPS_WITH, running=True)
 
-    def ousted_by(self, starting: Sequence[str], also_conflicts: Iterable[str]) -> list[str]:
+    def conflicting_with(self, starting: Sequence[str], also_conflicts: Iterable[str]) -> list[str]:
         """The running units that conflict with these, and those that stop with them."""
-        named = [*self._related(starting, _RIVALS), *also_conflicts]
-        rivals = self._those([n for n in named if n.endswith(_WORKERS) and is_plain(n)], True)
-        return [*rivals, *(other for name in rivals for other in self.stopped_with(name))]
+        named = [*self._related(starting, _CONFLICTS), *also_conflicts]
+        found = self._in_state([n for n in named if n.endswith(_DAEMONS) and is_concrete(n)], True)
+        return [*found, *(other for name in found for other in self.stopped_with(name))]
 
-    def holding_socket(self, name: str) -> list[str]:
-        """systemd starts no socket whose service is running, so that has to pause."""
+    def must_pause_for(self, name: str) -> list[str]:
+        """A socket's service, if it is running: systemd starts no socket until that stops."""
         if not name.endswith(".socket"):
             return []
         service = self.seen[name].get("Triggers") or f"{name.removesuffix('.socket')}.service"
-        return self._those([service] if is_plain(service) else [], True)
+        return self._in_state([service] if is_concrete(service) else [], True)
 
-    def _carried_along(self, name: str, relations: Sequence[str], *, running: bool) -> list[str]:
-        carried, frontier = [name], [name]
+    def _reachable(self, name: str, relations: Sequence[str], *, running: bool) -> list[str]:
+        reached, frontier = [name], [name]
         while frontier:
-            names = [unit for unit in self._related(frontier, relations) if unit not in carried]
-            frontier = self._those([n for n in names if running or n.endswith(_WORKERS)], running)
-            carried += frontier
-        return carried[1:]
+            names = [unit for unit in self._related(frontier, relations) if unit not in reached]
+            names = [unit for unit in names if running or unit.endswith(_DAEMONS)]
+            frontier = self._in_state(names, running)
+            reached += frontier
+        return reached[1:]
 
     def _related(self, names: Sequence[str], relations: Sequence[str]) -> list[str]:
         return " ".join(self.seen[name].get(r, "") for name in names for r in relations).split()
 
-    def _those(self, names: Iterable[str], running: bool) -> list[str]:
+    def _in_state(self, names: Iterable[str], running: bool) -> list[str]:
         names = dict.fromkeys(names)
         self.show([name for name in names if name not in self.seen])
         return [name for name in names if is_running(self.seen[name]) == running]
 
 
-def is_plain(name: str) -> bool:
-    """Neither a template, nor a name with specifiers in it."""
+def is_concrete(name: str) -> bool:
+    """Whether a unit's name is neither a template nor has specifiers in it."""
     return "%" not in name and "@." not in name

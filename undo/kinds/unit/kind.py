@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
 
-from hostundo.undo.kinds.unit.graph import UnitGraph, is_plain
+from hostundo.undo.kinds.unit.graph import UnitGraph, is_concrete
 from hostundo.undo.model.context import Context
 from hostundo.undo.model.kind import Description, Kind
 from hostundo.undo.model.protocols import Rescues, Saves, Watches
@@ -26,7 +26,7 @@ class Unit(Kind, Saves, Rescues, Watches):
     def __init__(self, context: Context) -> None:
         super().__init__(context)
         self._graph = UnitGraph()
-        self._at_stake: dict[Step, str] = {}  # what a firewall service's job may remove
+        self._firewall_risks: dict[Step, str] = {}  # what a firewall service's job may remove
         self._had_job: set[Step] = set()
 
     def read_all(self, names: Sequence[str]) -> Mapping[str, State | Exception]:
@@ -59,13 +59,13 @@ class Unit(Kind, Saves, Rescues, Watches):
         if gone and recorded["running"]:
             step.notes.append("it no longer exists, so it cannot be started")
             recorded = {**recorded, **step.found}
-        # Its tables are to come back even if someone has since done the job for us.
+        # Restore its tables even if someone has since started or stopped it for us.
         step.affected |= recorded.get("firewall", {}).get("boot") == self.context.boot
         return recorded
 
     def watches(self, wanted: State) -> list[str]:
-        paths, whole = wanted.get("restart_on") or (), self.context.reader("path")
-        return sorted({form for p in paths for form in (whole.identify(p), follow_links(p))})
+        paths, path_kind = wanted.get("restart_on") or (), self.context.reader("path")
+        return sorted({form for p in paths for form in (path_kind.identify(p), follow_links(p))})
 
     def effects(self, step: Step) -> Iterable[Key]:
         names: list[str] = []
@@ -73,17 +73,17 @@ class Unit(Kind, Saves, Rescues, Watches):
             names += self._graph.stopped_with(step.id)
         elif step.target["running"] and not step.found["running"]:
             names += self._graph.started_with(step.id)
-            names += [*self._graph.holding_socket(step.id), *self._ousted(step.id)]
+            names += [*self._graph.must_pause_for(step.id), *self._conflicting(step.id)]
         if step.target["enabled"] and not step.found["enabled"] and not step.undo:
             names += re.findall(r"\S+", " ".join(self._settings(step.id, "Also")))
-        return [Key("unit", name) for name in names if is_plain(name)]
+        return [Key("unit", name) for name in names if is_concrete(name)]
 
-    def _ousted(self, name: str) -> list[str]:
+    def _conflicting(self, name: str) -> list[str]:
         declared = " ".join(self._settings(name, "Conflicts")).split()  # in a file yet to come
-        return self._graph.ousted_by([name, *self._graph.started_with(name)], declared)
+        return self._graph.conflicting_with([name, *self._graph.started_with(name)], declared)
 
     def _planned_file(self, name: str) -> State | None:
-        """What this run makes of the unit's file in /etc, if it changes it."""
+        """The target state of the unit's file in /etc, if this run changes it."""
         step = self.context.steps.get(Key("path", f"{systemd.UNIT_FOLDER}/{name}"))
         return step.target if step and step.differs else None
 
@@ -105,7 +105,7 @@ class Unit(Kind, Saves, Rescues, Watches):
             if step.wanted is not None and _has_job(step) and _runs_firewall(step):
                 from hostundo.undo.kinds.firewall import services
 
-                self._at_stake[step] = services.review(self.context, step)
+                self._firewall_risks[step] = services.review(self.context, step)
             if step.wanted is None or not step.differs:
                 continue
             properties = self._graph.seen[step.id]
@@ -139,11 +139,8 @@ class Unit(Kind, Saves, Rescues, Watches):
         return [state.get("firewall", {}).get(side) for side in ("before", "after")]
 
     def rescue(self, step: Step) -> str | None:
-        if step.found["links"] in (
-            {},
-            (step.entry.last_written or {}).get("links"),
-            step.target.get("links"),
-        ):
+        written = step.entry.last_written or {}
+        if step.found["links"] in ({}, written.get("links"), step.target.get("links")):
             return None  # being started or stopped is nobody's data
         return rescue.keep_state(step)
 
@@ -185,18 +182,18 @@ class Unit(Kind, Saves, Rescues, Watches):
         now = self._graph.show([step.id for step in steps])
         running = {step for step in steps if is_running(now[step.id])}
         # A socket or a package may have started one again since the first stage.
-        if revived := [s for s in steps if s in running and not s.target["running"]]:
-            self._jobs("stop", revived)
-            self._graph.show([step.id for step in revived])
+        if restarted := [s for s in steps if s in running and not s.target["running"]]:
+            self._jobs("stop", restarted)
+            self._graph.show([step.id for step in restarted])
         failed = [step.id for step in steps if now[step.id]["ActiveState"] == "failed"]
         wanted = [step for step in steps if step.target["running"]]
         stale = [s for s in wanted if s in running and s.triggered and s.found["running"]]
         # Restarting on the files that are now undone may have used up a unit's limit of starts.
-        if spent := [*failed, *(step.id for step in stale if step.undo)]:
-            systemctl("reset-failed", units=spent, check=False)
+        if to_reset := [*failed, *(step.id for step in stale if step.undo)]:
+            systemctl("reset-failed", units=to_reset, check=False)
         self._jobs("restart", [s for s in stale if now[s.id]["LoadState"] == "loaded"])
         starting = [step for step in wanted if step not in running]
-        paused = [service for step in starting for service in self._graph.holding_socket(step.id)]
+        paused = [service for step in starting for service in self._graph.must_pause_for(step.id)]
         if paused:
             systemctl("stop", units=paused)
         self._jobs("start", starting)
@@ -210,10 +207,10 @@ class Unit(Kind, Saves, Rescues, Watches):
             step = started[name]
             was_looping = (step.target if step.undo else step.found).get("looping")
             if not is_running(properties) or (_is_looping(properties) and not was_looping):
-                step.fail("it did not stay running", _why(name))
+                step.fail("it did not stay running", _journal_hint(name))
 
     def _jobs(self, verb: str, steps: Sequence[Step]) -> None:
-        """Firewall services go alone, so that what other units add is not taken for theirs."""
+        """Run jobs. Firewall services go alone, so that others' rules are not taken for theirs."""
         others = [step for step in steps if not _runs_firewall(step)]
         self._run_jobs(verb, others if verb == "stop" else [])
         for step in filter(_runs_firewall, steps):
@@ -235,15 +232,15 @@ class Unit(Kind, Saves, Rescues, Watches):
             for step in steps:
                 if is_running(now[step.id]) == (verb == "stop"):
                     said = finished.errors.strip().partition("\n")[0]
-                    step.fail(f"it failed to {verb}: {said}", _why(step.id))
+                    step.fail(f"it failed to {verb}: {said}", _journal_hint(step.id))
 
     def describe(self, step: Step) -> Description | None:
         description = self._describe(step)
         if step.undo and "firewall" in step.target:
             description = description or Description()
             description.fields.append(("firewall", None, "its tables come back"))
-        elif description and (at_stake := self._at_stake.get(step)):
-            description.destructive = f"{description.destructive}\n{at_stake}".strip()
+        elif description and (risk := self._firewall_risks.get(step)):
+            description.destructive = f"{description.destructive}\n{risk}".strip()
         return description
 
     def _describe(self, step: Step) -> Description | None:
@@ -253,14 +250,12 @@ class Unit(Kind, Saves, Rescues, Watches):
         fields = [(f, old[f], new[f]) for f in ("running", "enabled") if old[f] != new[f]]
         if old["running"] and not new["running"]:
             along = [key.id for key in step.effects if key.kind == "unit" and not step.undo]
-            along = [
-                name for name in along if self.context.steps.get(Key("unit", name), step).effect
-            ]
+            along = [n for n in along if self.context.steps.get(Key("unit", n), step).effect]
             stops = f"stops it, and with it {', '.join(along)}" if along else "stops it"
             return Description(fields=fields, destructive=stops)
         if new["running"] and not old["running"]:
-            losses = [f"restarts {name}" for name in self._graph.holding_socket(step.id)]
-            losses += [] if step.undo else [f"stops {name}" for name in self._ousted(step.id)]
+            losses = [f"restarts {name}" for name in self._graph.must_pause_for(step.id)]
+            losses += [] if step.undo else [f"stops {name}" for name in self._conflicting(step.id)]
             return Description(fields=fields, destructive="\n".join(dict.fromkeys(losses)))
         if step.triggered and old["running"]:
             return Description("restart", fields, destructive="restarts it")
@@ -280,5 +275,5 @@ def _runs_firewall(step: Step) -> bool:
     return any(key.id in FIREWALL_LOADERS for key in (step.key, *step.effects))
 
 
-def _why(name: str) -> str:
+def _journal_hint(name: str) -> str:
     return f"see why with: journalctl -u {name}"
