@@ -23,7 +23,7 @@ SECONDS = 1.0
 MEMORY = 192 << 20
 _TICK = 0.02
 
-_open: dict[object, "Budget"] = {}  # by the greenlet that it limits
+_open: dict[object, "Budget | None"] = {}  # by the greenlet that it limits
 _earlier_tracer: Any = None
 
 
@@ -45,8 +45,8 @@ class Budget:
     """Its `with` block raises one of OVERRUNS past a limit. Only the main thread can be limited."""
 
     def __init__(self) -> None:
-        self._left, self._memory = SECONDS, MEMORY
-        self._deadline: float | None = None  # None while it is paused
+        self._left, self.memory = SECONDS, MEMORY
+        self.deadline: float | None = None  # None while it is paused
         self._usual = resource.getrlimit(resource.RLIMIT_DATA)
 
     def __enter__(self) -> "Budget":
@@ -66,39 +66,37 @@ class Budget:
             signal.setitimer(signal.ITIMER_VIRTUAL, 0)
             settrace(_earlier_tracer)
 
-    @property
-    def is_spent(self) -> bool:
-        return self._deadline is not None and thread_time() > self._deadline
-
-    def extend(self, seconds: float, memory: int) -> None:
-        if self._deadline is not None:
-            self._deadline = min(self._deadline, thread_time() + SECONDS) + seconds
-            if memory:
-                self._memory += memory
-                self._limit_memory()
-
     def pause(self) -> None:
-        deadline, self._deadline = self._deadline, None
+        deadline, self.deadline = self.deadline, None
         if deadline is not None:
             resource.setrlimit(resource.RLIMIT_DATA, self._usual)
             self._left = deadline - thread_time()
 
     def resume(self) -> None:
-        self._limit_memory()
-        self._deadline = thread_time() + self._left
+        self.limit_memory()
+        self.deadline = thread_time() + self._left
 
-    def _limit_memory(self) -> None:
+    def limit_memory(self) -> None:
         soft, hard = self._usual
         if used := _memory_in_use(monotonic() // _TICK):
-            limit = used + self._memory
+            limit = used + self.memory
             limit = limit if soft == resource.RLIM_INFINITY else min(soft, limit)
             resource.setrlimit(resource.RLIMIT_DATA, (limit, hard))
 
 
-def allow(seconds: float, memory: int = 0) -> None:
+def allow(seconds: float) -> None:
     """Add what the next piece of work may need. Of unused time, at most SECONDS is kept."""
-    if budget := _open.get(getcurrent()):
-        budget.extend(seconds, memory)
+    if (budget := _open.get(getcurrent())) and budget.deadline is not None:
+        budget.deadline = min(budget.deadline, thread_time() + SECONDS) + seconds
+
+
+def spend(seconds: float, memory: int = 0) -> None:
+    """Charge the budget for work that it did not measure, or with less than zero, pay it back."""
+    if (budget := _open.get(getcurrent())) and budget.deadline is not None:
+        budget.deadline -= seconds
+        if memory:
+            budget.memory -= memory
+            budget.limit_memory()
 
 
 @contextmanager
@@ -107,21 +105,13 @@ def unlimited() -> Iterator[None]:
     budget = _open.get(getcurrent())
     if budget:
         budget.pause()
-        _open[getcurrent()] = _IDLE
+        _open[getcurrent()] = None  # so that a switch to this greenlet does not resume it
     try:
         yield
     finally:
         if budget:
             _open[getcurrent()] = budget
             budget.resume()
-
-
-class _Idle(Budget):
-    def resume(self) -> None:
-        """It stays paused when its greenlet is switched to."""
-
-
-_IDLE = _Idle()
 
 
 @cache
@@ -143,24 +133,24 @@ def _memory_in_use(tick: float) -> int | None:
 
 def _on_tick(*_: object) -> None:
     budget = _open.get(getcurrent())
-    if budget and budget.is_spent:
+    if budget and budget.deadline is not None and thread_time() > budget.deadline:
         budget.__exit__()  # first, since the signal may have interrupted the block's own exit
         raise OutOfTime
 
 
 def _on_switch(event: str, greenlets: Any) -> None:
     origin, target = greenlets
-    if origin in _open:
-        _open[origin].pause()
-    if target in _open:
-        _open[target].resume()
+    if budget := _open.get(origin):
+        budget.pause()
+    if budget := _open.get(target):
+        budget.resume()
     if _earlier_tracer:
         _earlier_tracer(event, greenlets)
 
 
 def _lift_in_child() -> None:
     """A program that a template starts, as for a fact of this machine, gets the usual limits."""
-    for budget in _open.values():
+    for budget in filter(None, _open.values()):
         budget.pause()
     _open.clear()
 

@@ -153,6 +153,8 @@ def _guard_arguments(call: nodes.Filter | nodes.Call, name: str, start: int = 0)
 class _Guards(NodeTransformer):
     def visit_Output(self, node: nodes.Output | nodes.Concat) -> nodes.Node:
         node.nodes = [_guard(self.visit(child)) for child in node.nodes]
+        # Jinja2 searches the whole tree for statements three times. None can be in here.
+        node.find_all = lambda _: iter(())  # type: ignore[method-assign,assignment]
         return node
 
     visit_Concat = visit_Output

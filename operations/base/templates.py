@@ -3,28 +3,33 @@
 import os
 import re
 import stat
+import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import cache, cached_property
 from pathlib import Path
+from time import thread_time
 from typing import Any, NoReturn, TypeVar
 
 import jinja2
-from jinja2 import Environment, FileSystemLoader, Undefined, nodes
+from jinja2 import Environment, FileSystemLoader, TemplateSyntaxError, Undefined, nodes
 from jinja2.filters import sync_do_sum
+from jinja2.lexer import Lexer
 
 from hostundo.operations.base import nulls
-from hostundo.operations.base.budget import Budget, OutOfTime, allow
+from hostundo.operations.base.budget import Budget, OutOfTime, spend
 from hostundo.operations.base.template_errors import UNNAMED, Unset, cause_of, place_of, too_large
 from hostundo.undo.model.errors import HostundoError
 from hostundo.undo.model.phrases import in_units
 
 SIZE_LIMIT = 16 << 20
-TAG_LIMIT = 50_000
+TOKEN_LIMIT = 60_000
 OUTPUT_LIMIT = 64 << 20
 RANGE_LIMIT = 10_000_000
-# What compiling may take on top of the budget: a few times what an ordinary template needs.
-_SECONDS_PER_TAG, _BYTES_PER_TAG = 1e-3, 32 << 10
-_SECONDS_PER_CHARACTER, _BYTES_PER_CHARACTER = 1e-7, 32
+# Compiling is charged by its tokens, not by the clock, so that a busy machine accepts the same.
+_CHARACTERS_PER_TOKEN = 400  # of plain text, which take as long as one token
+_SECONDS_PER_TOKEN = 0.8 / TOKEN_LIMIT
+_MIB, _TOKENS_PER_MIB = 1 << 20, 500
+_SPARE_SECONDS = 1.5  # lent while it compiles, for a slow machine
 
 Result = TypeVar("Result")
 
@@ -72,13 +77,36 @@ def _sum(environment: Environment, iterable: Iterable[Any], *more: Any, **named:
     return sync_do_sum(environment, (item for item in iterable), *more, **named)
 
 
-def _allow_compiling(text: str) -> None:
-    tags = sum(map(text.count, ("{{", "{%", "{#")))
-    if tags > TAG_LIMIT:
-        raise too_large(f"the template is over the limit of {TAG_LIMIT:,} tags")
-    size = len(text) + 3 * text.count("\n")  # a line break costs as much as four characters
-    seconds = tags * _SECONDS_PER_TAG + size * _SECONDS_PER_CHARACTER
-    allow(seconds, tags * _BYTES_PER_TAG + size * _BYTES_PER_CHARACTER)
+class _Lexer(Lexer):
+    """Counts a template's tokens, which is much quicker than compiling them."""
+
+    count = 0  # in the latest template
+
+    def tokeniter(self, source: str, *more: Any, **named: Any) -> Iterator[tuple[int, str, str]]:
+        # Jinja2 would make a list of all lines, so it is given other white space in their place.
+        source = source.replace("\r\n", "\n").replace("\r", "\n")
+        space = "\n" if "\x1c" in source else "\x1c"
+        self.count, line, end = len(source) // _CHARACTERS_PER_TOKEN, 1, 0
+        try:
+            for _, kind, text in super().tokeniter(source.replace("\n", space), *more, **named):
+                self.count += kind not in ("whitespace", "comment", "comment_end")
+                if self.count > TOKEN_LIMIT:
+                    raise too_large(f"the template is over the limit of {TOKEN_LIMIT:,} tokens")
+                text = text.replace(space, "\n")
+                start = source.index(text, end)  # past what a `{%-` has stripped
+                line += source.count("\n", end, start)
+                yield line, kind, text
+                line, end = line + text.count("\n"), start + len(text)
+        except TemplateSyntaxError as error:
+            error.lineno = line
+            raise
+
+    def _normalize_newlines(self, value: str) -> str:
+        return value  # tokeniter has done it
+
+
+def _spend_on(tokens: int) -> None:
+    spend(tokens * _SECONDS_PER_TOKEN, tokens // _TOKENS_PER_MIB * _MIB)
 
 
 def _require_small(path: Path) -> None:
@@ -88,19 +116,13 @@ def _require_small(path: Path) -> None:
 
 
 class _Loader(FileSystemLoader):
+    private = False
+
     def get_source(self, environment: Environment, template: str) -> Any:
         found = super().get_source(environment, template)
         _require_small(Path(found[1]))
-        _allow_compiling(found[0])
-        return found
-
-
-class _PublicLoader(_Loader):
-    """Keeps a file that others cannot read out of one that they can."""
-
-    def get_source(self, environment: Environment, template: str) -> Any:
-        found = super().get_source(environment, template)
-        if not os.stat(found[1]).st_mode & stat.S_IROTH:
+        # A file that others cannot read is kept out of one that they can.
+        if not self.private and not os.stat(found[1]).st_mode & stat.S_IROTH:
             fix = "give the entry `secret: true`, and `template: true` if it has `content`"
             raise HostundoError(f"it includes {template}, which others cannot read", fix=fix)
         return found
@@ -109,19 +131,34 @@ class _PublicLoader(_Loader):
 class _Environment(Environment):
     code_generator_class = nulls.GuardingCompiler
 
+    @cached_property
+    def lexer(self) -> _Lexer:
+        return _Lexer(self)
+
+    def compile(self, source: Any, *more: Any, **named: Any) -> Any:
+        start, text = thread_time(), source if isinstance(source, str) else ""
+        # Python copies the text some ten times, and wide characters and line breaks take more room.
+        spare_memory = 10 * (sys.getsizeof(text) - len(text) + text.count("\n")) // _MIB * _MIB
+        spend(-_SPARE_SECONDS, -spare_memory)
+        code = super().compile(source, *more, **named)
+        spend(_SPARE_SECONDS - (thread_time() - start), spare_memory)
+        _spend_on(self.lexer.count)
+        return code
+
     def make_globals(self, d: Mapping[str, Any] | None) -> dict[str, Any]:
         """Each render copies these, which is much slower from Jinja2's ChainMap."""
         return {**self.globals, **(d or {})}
 
 
 @cache
-def _environment(folder: Path, *, comments: bool, private: bool) -> Environment:
-    loader = _Loader if private else _PublicLoader
+def _environment(folder: Path, *, comments: bool, private: bool) -> _Environment:
+    loader = _Loader([folder, Path.cwd()], encoding="utf-8-sig")
+    loader.private = private
     environment = _Environment(
         undefined=Unset,
         optimized=False,  # or constants would be computed, and copied, while it compiles
         keep_trailing_newline=True,
-        loader=loader([folder, Path.cwd()], encoding="utf-8-sig"),
+        loader=loader,
         comment_start_string="{#" if comments else "\0{#",  # a shell has ${#name}
     )
     environment.filters.update(nulls.FILTERS, sum=_sum)
@@ -137,6 +174,7 @@ class Template:
     """
 
     _comments = True
+    _tokens = 0
 
     def __init__(
         self, text: str, file: str, line: int = 1, *, private: bool = False, secret: bool = True
@@ -145,6 +183,7 @@ class Template:
         folder = Path(file).parent
         self._environment = _environment(folder, comments=self._comments, private=private)
         self._run(self._compile, {})
+        self._tokens = self._environment.lexer.count
 
     @classmethod
     def read(cls, path: Path, *, private: bool, secret: bool) -> "Template":
@@ -163,7 +202,6 @@ class Template:
 
     @cached_property
     def _template(self) -> jinja2.Template:
-        _allow_compiling(self._text)
         return self._environment.from_string(self._source())
 
     def _source(self) -> str:
@@ -175,6 +213,7 @@ class Template:
             raise _overruns[identity]
         try:
             with Budget():
+                _spend_on(self._tokens)  # compiling and rendering share one budget
                 return work()
         except (Exception, OutOfTime) as error:  # a template can raise whatever Python can
             file, line = place_of(error)

@@ -1,13 +1,19 @@
 """Lists a tar or zip archive, and refuses one that is past a limit as early as it can."""
 
+import bz2
+import gzip
+import io
+import lzma
+import os
 import stat
 import tarfile
 import zipfile
+import zlib
 from collections.abc import Callable, Generator, Iterator
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
-from typing import IO, NamedTuple
+from typing import IO, Any, NamedTuple
 
 from hostundo.operations.base.budget import allow
 from hostundo.operations.sources.items import MOST_ITEMS, too_large
@@ -27,6 +33,8 @@ _SECONDS_PER_ENTRY = 5e-3
 _SECONDS_PER_BYTE = 5e-7
 _READ_AHEAD = 128 << 10  # by Python's decompressors
 _PIECE = 1 << 20
+_LONGEST_STRETCH = 16 << 20  # that is looked at; even in gzip it holds more than SCAN_LIMIT
+_DECOMPRESSORS: dict[type, Any] = {gzip.GzipFile: gzip, bz2.BZ2File: bz2, lzma.LZMAFile: lzma}
 _EXTENSIONS = (b"L", b"K", b"x", b"X", b"g")  # headers that describe the next entry
 _WITHOUT_DATA = (b"1", b"2", b"3", b"4", b"5", b"6")
 
@@ -78,8 +86,11 @@ class Tally:
         """
         done = self.unpacked - self.last + of_last - max(self._largest_before, of_last)
         if done > max(RATIO_APPLIES_FROM, RATIO_LIMIT * read):
-            limit = f"{RATIO_LIMIT} times its own size once it is unpacked"
-            raise self.over(limit, "unpack it yourself, and name the folder with `source`")
+            raise self.over_ratio()
+
+    def over_ratio(self) -> HostundoError:
+        limit = f"{RATIO_LIMIT} times its own size once it is unpacked"
+        return self.over(limit, "unpack it yourself, and name the folder with `source`")
 
     def over(self, limit: str, fix: str = "") -> HostundoError:
         message = f"{self.what} is over the limit of {limit}"
@@ -117,6 +128,8 @@ def _tar_entries(tar: tarfile.TarFile, file: IO[bytes], tally: Tally) -> Iterato
         files[info.name] = data
         tally.add(info.name, info.size if data is info else 0)
         tally.require_ordinary_ratio(file.tell())
+        if info.offset < RATIO_APPLIES_FROM < info.size and type(tar.fileobj) in _DECOMPRESSORS:
+            _foresee_ratio(tally, _DECOMPRESSORS[type(tar.fileobj)], info)
         if tally.count > 2 * skimmed and _may_end_past_a_limit(tally, file.tell()):
             _skim(ahead := tally.again(), tally.count)
             skimmed = max(ahead.count, tally.count)
@@ -150,6 +163,38 @@ def _may_end_past_a_limit(tally: Tally, read: int) -> bool:
     earlier = tally.unpacked - tally.last
     swells = earlier > RATIO_LIMIT * read or tally.last > RATIO_LIMIT // 4 * tally.packed
     return swells and tally.unpacked > RATIO_APPLIES_FROM // 4
+
+
+class _ShortReads(io.FileIO):
+    """Keeps a decompressor from reading ahead, so that `tell` says how much it has used."""
+
+    def read(self, size: int | None = -1) -> bytes:
+        return super().read(min(size or 0, 32))
+
+
+def _foresee_ratio(tally: Tally, module: Any, large: tarfile.TarInfo) -> None:
+    """Refuses a tar whose blank data goes on far past this file, without unpacking the file.
+
+    Blank data is the one kind that still repeats itself once it is compressed. So the length of
+    that stretch of the archive, times its ratio, says how much will come out of it.
+    """
+    sample = RATIO_APPLIES_FROM // 2
+    _allow_for(large.offset_data + sample)
+    with _ShortReads(tally.archive) as short, module.open(short) as stream:
+        stream.seek(large.offset_data)
+        start = end = short.tell()
+        while end - start < _LONGEST_STRETCH and _repeats(os.pread(short.fileno(), 2048, end)):
+            end = min(end + 2048, tally.packed)
+        if end > start:
+            stream.seek(sample, io.SEEK_CUR)
+            blank = (end - start) * sample / max(short.tell() - start, 32)
+            # The file itself may be blank, and half as much again allows for error.
+            if blank - 1.5 * large.size > max(RATIO_APPLIES_FROM, RATIO_LIMIT * start):
+                raise tally.over_ratio()
+
+
+def _repeats(packed: bytes) -> bool:
+    return len(zlib.compress(packed, 1)) < 0.6 * len(packed)
 
 
 def _skim(tally: Tally, at_least: int) -> None:

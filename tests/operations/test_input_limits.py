@@ -1,6 +1,7 @@
 """Templates and archives past a limit are refused, and large ones within the limits work."""
 
 import gzip
+import random
 import resource
 import signal
 import tarfile
@@ -19,6 +20,7 @@ from tests.support.bombs import END, MIB, filled, header, member
 from tests.support.offline import Offline, contents, rendered
 
 TIME, MEMORY = "limit of 1 s of processor time", "limit of 192 MiB of memory"
+TOKENS = "limit of 60,000 tokens"
 LOOP = "{% for a in range(10**6) %}{% for b in range(10**6) %}{% endfor %}{% endfor %}"
 TEMPLATES = {
     "range": ("{% for n in range(10**10) %}{% endfor %}", "range is over the limit of 10,000,000"),
@@ -38,7 +40,12 @@ TEMPLATES = {
     "blocks": ("{% for a in [1] %}" * 30 + "{% endfor %}" * 30, "nested too deeply"),
     "500 MB": ("{% for n in range(500) %}{{ 'x' * 10**6 }}{% endfor %}", MEMORY),
     "70 MB": ("{{ 'x' * 70 * 10**6 }}", "output is over the limit of 64 MiB"),
-    "tags": ("{{ 1 }}" * 100_000, "limit of 50,000 tags"),
+    "tags": ("{{ 1 }}" * 100_000, TOKENS),
+    "tags and a loop": ("{{ host.name }}" * 20_000 + LOOP, TOKENS),
+    "fewer tags and a loop": ("{{ host.name }}" * 2000 + LOOP, TIME),
+    "one long tag": ("{{ [" + "1," * 8_000_000 + "] }}", TOKENS),
+    "one long number": ("{{ " + "1" * 16_000_000 + " }}", MEMORY),
+    "comments": ("{##}" * 100_000, TOKENS),
     "raw": ("{% raw %}" * 20_000, "Missing end of raw"),
 }
 FILE, NAME, PAX = tarfile.REGTYPE, tarfile.GNUTYPE_LONGNAME, tarfile.XHDTYPE
@@ -57,6 +64,10 @@ ARCHIVES = {
     },
     **{
         f"many large in {form}": (partial(filled, form, *[("big", 50, FILE)] * 60), "200 times")
+        for form in ("gz", "bz2", "xz")
+    },
+    **{
+        f"ten of 1 GB in {form}": (partial(filled, form, *[("big", 1000, FILE)] * 10), "200 times")
         for form in ("gz", "bz2", "xz")
     },
     "dictionary": (bombs.xz_with_dictionary_of_1_5_gib, MEMORY),
@@ -111,6 +122,20 @@ def test_large_templates_within_the_limits_work():
     assert rendered("{% for n in range(100_000) %}{{ n }}\n{% endfor %}").endswith("\n99999\n")
 
 
+@pytest.mark.parametrize("line", ["\n", "x\n", "plain text, and \N{ROCKET}\n"])
+def test_a_template_of_16_mib_works_whatever_its_lines(line):
+    text = line * ((16 * MIB - 20) // len(line.encode()))
+    is_same = rendered(text + "{{ host.name }}") == text + "a"
+    assert is_same
+
+
+@pytest.mark.parametrize("fault", ["{{ nothing }}", "{{ ? }}", "{% nothing %}", "{# open"])
+@pytest.mark.parametrize("odd", ["", "\x1c"])
+def test_an_error_names_its_line_after_stripped_space(fault, odd):
+    with pytest.raises(HostundoError, match=r"t\.j2:8: "):
+        rendered(odd + "a\n\n{%- if 1 -%}\r\n\n{{ 'b\nc'\n}}{% endif %}{#\n#}" + fault)
+
+
 def test_a_fleet_pays_for_a_runaway_template_once():
     tried = []
     Path("t.j2").write_text("{{ host.data.note(host.name) or '' }}\n" + LOOP)
@@ -154,6 +179,13 @@ def test_an_archive_past_a_limit_is_refused(name):
 )
 def test_large_archives_within_the_limits_work(make):
     assert unpack(make(), "a") == {"/x": "x"}
+
+
+@pytest.mark.parametrize("form", ["gz", "bz2", "xz"])
+def test_an_empty_image_may_be_followed_by_real_data(form):
+    pack, data = bombs.PACKERS[form], random.Random(0).randbytes(MIB)
+    image = filled(form, ("image", 150, FILE))[: -len(pack(member("a", b"x") + END))]
+    assert unpack(image + pack(member("program", data)) + filled(form), "a") == {"/x": "x"}
 
 
 def test_hard_links_to_files_outside_the_member():
