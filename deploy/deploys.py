@@ -10,6 +10,7 @@ from pyinfra.context import ctx_state
 from hostundo.deploy.spec.loading import Spec, load_spec
 from hostundo.operations.base.native import Commands, converge, host_operation, perform
 from hostundo.undo.model.errors import HostundoError
+from hostundo.undo.model.requests import Request
 
 
 @cache
@@ -49,7 +50,7 @@ def prepare(spec: str) -> Commands:
 @host_operation
 def cleanup(level: str, no_rescue: bool = False, control_plane: bool = False) -> Commands:
     """Take the claimed node down to `stop`, `unmount` or `wipe`. The host stays prepared."""
-    wiping = {"no_rescue": no_rescue, "control_plane": control_plane}
+    wiping: Request = {"no_rescue": no_rescue, "control_plane": control_plane}
     yield from perform({"action": "cleanup", "level": level, **wiping})
 
 
@@ -61,5 +62,5 @@ def reset(
     control_plane: bool = False,
 ) -> Commands:
     """Undo everything, or only what one spec name or owner wants."""
-    wiping = {"no_rescue": no_rescue, "control_plane": control_plane}
+    wiping: Request = {"no_rescue": no_rescue, "control_plane": control_plane}
     yield from perform({"action": "reset", "name": owner, "strict": strict, **wiping})

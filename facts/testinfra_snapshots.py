@@ -10,9 +10,9 @@ from hostundo.facts.transport.testinfra_engine import TestinfraEngine
 from hostundo.undo.cli.output.report import report_lines
 from hostundo.undo.model.errors import HostundoError
 from hostundo.undo.model.phrases import count, printable
-from hostundo.undo.model.reports import Report
+from hostundo.undo.model.reports import Difference, Report
 from hostundo.undo.model.requests import Request
-from hostundo.undo.snapshot import Difference, Snapshot, show
+from hostundo.undo.snapshot import Snapshot, show
 from hostundo.undo.snapshot.compare import compare
 from hostundo.undo.snapshot.format import dumps, loads
 from hostundo.undo.system import disk
@@ -44,7 +44,7 @@ class Snapshots:
     ) -> Snapshot:
         """The host as it is now. `paths` are covered too, and `out` is a file to keep it in."""
         __tracebackhide__ = True
-        request = {"action": "snapshot", "deep": deep, "paths": listed(paths)}
+        request: Request = {"action": "snapshot", "deep": deep, "paths": listed(paths)}
         captured = Captured(self._ask(request)["snapshot"])
         if out is not None:
             Path(out).parent.mkdir(parents=True, exist_ok=True)

@@ -43,9 +43,8 @@ def apply(arguments: Arguments) -> int:
         arguments.yes = True
     _require_hosts(arguments)
     spec = load_spec(arguments.spec)
-    request = {"action": "apply", "name": spec.name}
     with closing(Fleet(arguments, SpecRequests(spec, saved=saved))) as fleet:
-        return flow.change(arguments, fleet, request)
+        return flow.change(arguments, fleet, {"action": "apply", "name": spec.name})
 
 
 def check(arguments: Arguments) -> int:

@@ -27,6 +27,6 @@ def outside_rollout(statuses: Reports, rollout: str | None) -> Reports:
 
 
 def _rollout(status: Report) -> str:
-    """Of the apply that the host could roll back. One made on the host is a rollout by itself."""
+    """The rollout of the host's last apply. An apply made on the host is a rollout by itself."""
     last = status.get("last_apply") or {}
     return str(last.get("rollout") or last.get("time", ""))

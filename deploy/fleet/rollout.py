@@ -4,10 +4,11 @@ from collections.abc import Iterator, Sequence
 
 from hostundo.undo.cli.parser import Arguments
 from hostundo.undo.cli.target import Reports
+from hostundo.undo.model.reports import Outcome
 
 GROWTH = 3
 LARGEST_BATCH = 25
-_WELL = ("done", "unchanged", "blocked")
+_WELL: tuple[Outcome, ...] = ("done", "unchanged", "blocked")
 _UNFIT = ("not-root", "no-systemd", "launcher-taken")
 
 
@@ -54,7 +55,7 @@ class Rollout:
         unfit = self._reports.get(name, {}).get("error", {}).get("code") in _UNFIT
         return unfit or self._outcome(name) in _WELL
 
-    def _outcome(self, name: str) -> str | None:
+    def _outcome(self, name: str) -> Outcome | None:
         return self._reports.get(name, {}).get("outcome")
 
 

@@ -22,7 +22,7 @@ from hostundo.undo.cli.output.hosts import fold
 from hostundo.undo.cli.parser import SUDO_PASSWORD_VARIABLE, Arguments
 from hostundo.undo.cli.target import Reports
 from hostundo.undo.model.errors import HostundoError
-from hostundo.undo.model.reports import Report
+from hostundo.undo.model.reports import Outcome, Report, ShownStep
 from hostundo.undo.model.requests import Request
 from hostundo.undo.store.contents import digest
 
@@ -41,7 +41,7 @@ class Fleet:
         self._engines = {host.name: PyinfraEngine(host, arguments.timeout) for host in hosts}
         self.names = list(self._engines)
         self._interrupted = False
-        self._steps: dict[str, list[Report]] = {}
+        self._steps: dict[str, list[ShownStep]] = {}
         self._warming: dict[str, gevent.Greenlet] = {}
         # A real thread, which works while the hosts are being connected.
         gevent.get_hub().threadpool.spawn(bundle.pack_ahead, whole=spec is not None)
@@ -110,7 +110,7 @@ class Fleet:
         """Start the engine of a host whose turn comes next. It changes nothing, and may fail."""
         engine = self._engines[name]
         changes = self._spec.fill(request, engine)[0]["changes"] if self._spec else ()
-        kinds = list({change.kind for change in changes})
+        kinds = list({kind for kind, _, _ in changes})
         engine.call({"action": "warm-up", "coming": request["action"], "kinds": kinds})
 
     def _serve(
@@ -121,7 +121,8 @@ class Fleet:
     ) -> Report:
         """Whatever goes wrong with one host ends in that host's report, and nowhere else."""
         engine = self._engines[name]
-        outcome, deadline = "unreachable", self._arguments.deadline
+        deadline = self._arguments.deadline
+        outcome: Outcome = "unreachable"
         try:
             with gevent.Timeout(deadline):
                 if name in self._warming:

@@ -13,7 +13,7 @@ from hostundo.undo.cli.parser import Arguments
 from hostundo.undo.model.errors import HostundoError
 from hostundo.undo.model.phrases import first_few, in_units
 from hostundo.undo.model.reports import Report
-from hostundo.undo.model.resource import Change
+from hostundo.undo.model.resource import Change, State
 from hostundo.undo.store.contents import digest
 from hostundo.undo.system import disk
 
@@ -36,7 +36,7 @@ class Wanted(_Saved):
 class HostPlan(_Saved):
     digest: str
     fingerprints: dict[str, str]
-    steps: list[Report]
+    steps: list[State]
     wanted: dict[str, Wanted]
 
 

@@ -77,9 +77,10 @@ class Engine:
         return guarded(self, request, lambda sent: self.call(sent, payload, asked_for))
 
     def glance(self, request: Request, payload: Payload | None = None) -> Report:
-        """Its plan, or a bare "planned" where the host's lack or having of an engine tells that."""
+        """The request's plan, or just "planned" if an engine's presence or absence shows it."""
         planned: Report = {"action": request["action"], "outcome": "planned"}
-        dry, payload = {**request, "dry": True}, payload or Payload()
+        dry: Request = {**request, "dry": True}
+        payload = payload or Payload()
         lines = self._lines(dry, payload, ())
         if request["action"] == "apply":
             answer = self._ask(dry, lines)

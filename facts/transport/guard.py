@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from hostundo.undo.model.errors import HostundoError
 from hostundo.undo.model.reports import Report, failure
-from hostundo.undo.model.requests import Request
+from hostundo.undo.model.requests import REVERSIBLE, UNDOING, Request
 from hostundo.undo.model.verdict import concluded, taken_back
 from hostundo.undo.runtime import guard
 
@@ -18,18 +18,17 @@ if TYPE_CHECKING:
 LOGIN_PATIENCE = 8  # seconds of failed logins before a run is given up: sshd may be restarting
 _PAUSE = 1
 _MEND = "mend it through a session that is still open, or the host's console"
-_UNDOING = ("cleanup", "reset", "rollback")
-_GUARDED = ("apply", "record", *_UNDOING)
+_GUARDED = (*REVERSIBLE, *UNDOING)
 _OTHERS_PATIENCE = guard.WINDOW + 20  # seconds, for the host to take back another's run
 
 
 def guarded(engine: "Engine", request: Request, send: Callable[[Request], Report]) -> Report:
     closing = request.get("close")
-    arming = request["action"] in _GUARDED and request.get("guard", True) and closing is not True
-    token = request.get("open") or closing or secrets.token_hex(16)
-    request = {**request, "login": engine.login, **({"token": token} if arming else {})}
+    request = {**request, "login": engine.login}
+    if request["action"] in _GUARDED and request.get("guard", True) and closing is not True:
+        request["token"] = request.get("open") or closing or secrets.token_hex(16)
     report = _send_when_none_pending(engine, lambda: send(request))
-    if not arming or "open" in request:
+    if "token" not in request or "open" in request:
         return report
     # The operations of a recording may have cut us off before we could close it.
     cut_off = closing and _code(report) in ("not-root", "recording-closed")
@@ -39,7 +38,7 @@ def guarded(engine: "Engine", request: Request, send: Callable[[Request], Report
 
 
 def _code(report: Report) -> str:
-    return str(report.get("error", {}).get("code", ""))
+    return report.get("error", {}).get("code", "")
 
 
 def _send_when_none_pending(engine: "Engine", send: Callable[[], Report]) -> Report:
@@ -53,7 +52,7 @@ def _send_when_none_pending(engine: "Engine", send: Callable[[], Report]) -> Rep
             time.sleep(_PAUSE)
         else:  # with no token, this can only take back a run that was killed
             tried.add(ended)
-            request = {"action": "confirm", "if_own": True, "ended": ended, "login": engine.login}
+            request = Request(action="confirm", if_own=True, ended=ended, login=engine.login)
             with suppress(HostundoError), engine.fresh_login() as fresh:
                 fresh.call(request)
         report = send()
@@ -77,7 +76,7 @@ class _Confirmation:
         verdict = verdict or self._keep_trying(self._engine.return_patience)
         if verdict is None:
             return {**report, **failure(self._out_of_reach(), "unknown"), "guard": "unknown"}
-        if verdict["fate"] == "absent" and self._action in _UNDOING:
+        if verdict["fate"] == "absent" and self._action in UNDOING:
             if not heard:
                 return report  # it never began, or had no need of the guard
             verdict["fate"] = "kept"  # hostundo has left, which it does only once confirmed
@@ -121,8 +120,8 @@ class _Confirmation:
         return answer
 
     def _conclude(self) -> Report:
-        """Over the first connection, whose engine is still running."""
-        answer = {} if self._action == "apply" else self._ask(self._engine)
+        """Have the host tidy up, over the first connection, whose engine is still running."""
+        answer: Report = {} if self._action == "apply" else self._ask(self._engine)
         if "error" in answer:
             raise HostundoError(answer["error"]["message"])  # the next fresh login asks again
         return answer
@@ -136,8 +135,8 @@ class _Confirmation:
         return verdict
 
     def _ask(self, engine: "Engine", *, give_up: bool = False) -> Report:
-        request = {"action": "verdict", "token": self._token, "give_up": give_up}
-        if self._report and self._action in _UNDOING:
+        request: Request = {"action": "verdict", "token": self._token, "give_up": give_up}
+        if self._report and self._action in UNDOING:
             request["undo"] = {"giving_up": self._report.get("giving_up", False)}
         return engine.call(request)
 

@@ -9,7 +9,7 @@ from shlex import quote
 from hostundo.facts.transport import bundle
 from hostundo.facts.transport.payload import Payload
 from hostundo.undo.model.errors import HostundoError
-from hostundo.undo.model.reports import Report, failure
+from hostundo.undo.model.reports import Outcome, Report, failure
 from hostundo.undo.model.requests import ANSWERED_MARK, END_MARK, REPORT_MARK, Request
 from hostundo.undo.store import places
 
@@ -82,7 +82,7 @@ def read_report(request: Request, output: str, errors: str) -> Report:
     return lost(request, said or "the connection closed")
 
 
-def failed(request: Request, error: BaseException, outcome: str = "failed") -> Report:
+def failed(request: Request, error: BaseException, outcome: Outcome = "failed") -> Report:
     return {"action": request["action"], **failure(error, outcome)}
 
 

@@ -12,6 +12,7 @@ from hostundo.facts.transport.payload import Payload
 from hostundo.facts.transport.pyinfra_engine import PyinfraEngine
 from hostundo.facts.transport.rollout import rollout_id
 from hostundo.undo.model.reports import Report
+from hostundo.undo.model.requests import Request
 
 _KEY = "hostundo_recording"
 
@@ -28,7 +29,7 @@ class OpenRecording:
 
     def open(self) -> Report:
         self.token = secrets.token_hex(16)
-        report = self._send(name=self.name, paths=self.paths, open=self.token)
+        report = self._send({"name": self.name, "paths": self.paths, "open": self.token})
         if "error" not in report:
             self.host.connector_data[_KEY] = self
         if report.get("guard") == "open":
@@ -40,9 +41,9 @@ class OpenRecording:
         del self.host.connector_data[_KEY]
         if self.heartbeat:
             self.heartbeat.stop()
-        return self._send(close=self.token)
+        return self._send({"close": self.token})
 
-    def _send(self, **fields: Any) -> Report:
+    def _send(self, fields: Request) -> Report:
         engine = PyinfraEngine(self.host, arguments=self.arguments)
         about = {"rollout": rollout_id(self.host.state)}
         return engine.change({"action": "record", "about": about, **fields}, Payload())

@@ -1,6 +1,8 @@
 """A module for each request. `ACTIONS` gives each one's function, as "module:name"."""
 
-ACTIONS = {
+from hostundo.undo.model.requests import Action
+
+ACTIONS: dict[Action, str] = {
     "apply": "apply:apply",
     "boot": "boot:boot",
     "check": "check:check",

@@ -26,11 +26,6 @@ from hostundo.undo.store.lock import locked
 
 
 def apply(request: Request, host: Host) -> Report:
-    """Takes `name` and `changes`. With `additive`, what the name wanted before is kept.
-
-    With a `token`, the guard is armed before the first write. Unless `guard` is False, the host's
-    checkers must accept whatever the run does to its logins.
-    """
     plan = None
     if request.get("dry") or not os.path.exists(places.HOME):
         # Taking the lock makes our folder, and a refusal must leave no trace.
@@ -57,7 +52,7 @@ def apply(request: Request, host: Host) -> Report:
 
 def plan_apply(request: Request, host: Host) -> tuple[Plan, Report]:
     plan = _steps(request, host)
-    report = {**plan_report(plan), "name": request["name"]}
+    report: Report = {**plan_report(plan), "name": request["name"]}
     if plan.pending:
         _check_host(plan.context, report)
     if report["blockers"]:
@@ -85,7 +80,7 @@ def _steps(request: Request, host: Host) -> Plan:
     host.ledger = Ledger.open()
     host.ledger.require_whole()
     launcher.check()
-    name, context = request["name"], PlanContext(host, "apply")
+    name, context = request["name"] or "", PlanContext(host, "apply")
     wants = without(host.ledger.wants, () if request.get("additive") else [name])
     scope: dict[Key, None] = {}
     for kind, spelling, wanted in request["changes"]:
@@ -99,7 +94,7 @@ def _steps(request: Request, host: Host) -> Plan:
     return Plan(context, wants, scope)
 
 
-def _merge(key: Key, one: Report, other: Report) -> Report:
+def _merge(key: Key, one: State, other: State) -> State:
     if any(one[field] != other[field] for field in one.keys() & other.keys()):
         message = f"{key} is given twice, with different values"
         raise HostundoError(message, code="conflict", fix="keep one of them")

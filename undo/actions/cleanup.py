@@ -15,6 +15,7 @@ from hostundo.undo.kinds.hook import hooks
 from hostundo.undo.model.errors import HostundoError
 from hostundo.undo.model.reports import Report
 from hostundo.undo.model.requests import Request
+from hostundo.undo.model.resource import State
 from hostundo.undo.node.claims import Claim, logged, of_sort
 from hostundo.undo.node.cleanup import LEVELS
 from hostundo.undo.node.planning import add_cleanup
@@ -27,7 +28,6 @@ from hostundo.undo.system import systemd
 
 
 def cleanup(request: Request, host: Host) -> Report:
-    """Takes `level`: stop, unmount or wipe."""
     if request.get("level") not in LEVELS:
         message = f"{request.get('level')!r} is not a level of cleanup"
         raise HostundoError(message, code="usage", fix=f"use one of {', '.join(LEVELS)}")
@@ -47,7 +47,7 @@ def cleanup(request: Request, host: Host) -> Report:
             install.keep_caches(host)
             return run_report(run)
 
-        about = {"level": request["level"]}
+        about: State = {"level": request["level"]}
         if request.get("token") and request["level"] != "wipe":
             about["stopped"] = _running_units(plan)
         idle = not (report["steps"] or hooks.listed(host.ledger.wants))
@@ -70,7 +70,7 @@ def _look(request: Request, host: Host) -> tuple[Plan, Report]:
         del plan.steps[key]
     if claims:
         add_cleanup(plan, claims)
-    report = {**plan_report(plan), "level": request["level"]}
+    report: Report = {**plan_report(plan), "level": request["level"]}
     if report["blockers"]:
         report["outcome"] = "blocked"
     elif keys:

@@ -12,7 +12,7 @@ from hostundo.undo.engine.registry import Registry, load
 from hostundo.undo.kinds import KINDS
 from hostundo.undo.model.errors import EXPECTED, HostundoError
 from hostundo.undo.model.reports import Report, failure
-from hostundo.undo.model.requests import Request
+from hostundo.undo.model.requests import Action, Request
 from hostundo.undo.runtime import boot_unit, libraries
 from hostundo.undo.store import places, rescue
 
@@ -23,13 +23,12 @@ def open_host(engine: bytes | None = None) -> Host:
     return Host(registry, engine)
 
 
-def load_action(name: str) -> Callable[[Request, Host], Report]:
+def load_action(name: Action) -> Callable[[Request, Host], Report]:
     action: Callable[[Request, Host], Report] = load(f"hostundo.undo.actions.{ACTIONS[name]}")
     return action
 
 
 def dispatch(request: Request, host: Host) -> Report:
-    """With `dry` set, an action that would change the host only reports its plan."""
     os.umask(0o022)
     rescue.start_afresh()
     host.request = request

@@ -9,7 +9,7 @@ import time
 from hostundo.undo.actions.common.guarded import conclude
 from hostundo.undo.engine.host import Host
 from hostundo.undo.model.errors import HostundoError
-from hostundo.undo.model.reports import Report
+from hostundo.undo.model.reports import Fate, Report
 from hostundo.undo.model.requests import Request
 from hostundo.undo.runtime import guard, install, uninstall
 from hostundo.undo.runtime.boot import await_boot
@@ -22,7 +22,7 @@ _UNCHANGED: Report = {"outcome": "unchanged", "steps": []}
 
 
 def fire(request: Request, host: Host) -> Report:
-    """What the guard's unit runs when nobody has confirmed."""
+    """The guard's unit runs this when nobody has confirmed."""
     if not install.is_present():
         return _UNCHANGED
     await_boot(host)
@@ -42,10 +42,7 @@ def fire(request: Request, host: Host) -> Report:
 
 
 def confirm(request: Request, host: Host) -> Report:
-    """Keep the run that is waiting. With `if_own`, only one that this login proves harmless.
-
-    That is the run whose token the controller saw as `ended`, before it logged in.
-    """
+    """Keep the run that is waiting."""
     ended = request.get("ended") if request.get("if_own") else guard.ended()
     if not guard.pending():
         return _UNCHANGED
@@ -78,12 +75,9 @@ def _is_own(request: Request) -> bool:
 
 
 def verdict(request: Request, host: Host) -> Report:
-    """The `fate` of the run with this `token`, once it has ended.
+    """Report the `fate` of the run with this `token`, once it has ended.
 
-    That is `waiting`, with its `report`; `kept`, with what came of concluding it; `undone` or
-    `half-undone`, perhaps with its `report` and that of the rollback as `undone`; or `absent`. One
-    that was cut short is taken back first, and with `give_up` so is one that is waiting. With
-    `undo`, it is an undo that has ended, and a conclusion that was cut short is finished.
+    A run that was cut short is taken back first. A conclusion that was cut short is finished.
     """
     token = request["token"]
     await_boot(host)
@@ -102,7 +96,7 @@ def verdict(request: Request, host: Host) -> Report:
         return {"outcome": "unchanged", **told}
 
 
-def _finish_leaving(host: Host, fate: str, giving_up: bool) -> Report:
+def _finish_leaving(host: Host, fate: Fate, giving_up: bool) -> Report:
     """hostundo removes the guard before its log, and its log before its launcher."""
     half_gone = not os.path.exists(places.LOG) and launcher.is_installed()
     if fate != "kept" and not half_gone:

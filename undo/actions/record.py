@@ -8,8 +8,9 @@ from hostundo.undo.actions.common import guarded
 from hostundo.undo.engine.context import PlanContext
 from hostundo.undo.engine.host import Host
 from hostundo.undo.model.errors import EXPECTED, HostundoError
-from hostundo.undo.model.reports import Report, failure
+from hostundo.undo.model.reports import Outcome, Report, failure
 from hostundo.undo.model.requests import Request
+from hostundo.undo.model.resource import State
 from hostundo.undo.recording import abandoned, child, closing, manifest, paths, require_name
 from hostundo.undo.runtime import guard, install, space, uninstall
 from hostundo.undo.runtime.boot import await_boot
@@ -21,17 +22,10 @@ from hostundo.undo.system.folders import lineage
 
 
 def record(request: Request, host: Host) -> Report:
-    """Takes `name` and `paths`, and one of these:
-
-    - `command`, to run between opening and closing; it has the terminal if `attached`;
-    - `open`, a token, for work that comes over other connections;
-    - `close`, that token, or True for a recording that was cut short.
-
-    With a `token`, the guard is armed from the opening on.
-    """
+    """With a `token`, the guard is armed from the opening on."""
     if request.get("close"):
         return _close(request, host)
-    name = request["name"]
+    name = request["name"] or ""
     tops = paths.roots(request.get("paths") or paths.DEFAULT)
     report = _look(request, host, name, tops)
     if request.get("dry") or host.contents.missing:
@@ -43,15 +37,15 @@ def record(request: Request, host: Host) -> Report:
     with locked():
         guard.require_none_pending()
         earlier = abandoned.close_late(host)
-        told = {part: earlier.get(part, []) for part in ("notes", "rescued")}
-        header = {"name": name, "boot": host.boot, "process": {"pid": 0, "since": None}}
+        told: Report = {"notes": earlier.get("notes", []), "rescued": earlier.get("rescued", [])}
+        header: State = {"name": name, "boot": host.boot, "process": {"pid": 0, "since": None}}
         header["token"] = request.get("open") or os.urandom(16).hex()
         header.update({"guard": request["token"]} if request.get("token") else {})
         try:
             _open(host, header, tops)
             if "open" in request:
                 install.keep_caches(host)
-                armed = {"guard": "open"} if "guard" in header else {}
+                armed: Report = {"guard": "open"} if "guard" in header else {}
                 return {"outcome": "unchanged", "name": name, **told, **armed}
             ran = runner.run(request, lambda now: manifest.write_header({**header, "process": now}))
         except BaseException as error:
@@ -85,7 +79,7 @@ def _look(request: Request, host: Host, name: str, tops: list[str]) -> Report:
         guard.require_none_pending()
     saves = paths.size(tops, paths.moving())
     install.ask_for_libraries(PlanContext(host, "record"))
-    plan = {"name": name, "watched": tops, "saves": saves, "steps": [], "fingerprints": {}}
+    plan: Report = {"name": name, "watched": tops, "saves": saves, "steps": [], "fingerprints": {}}
     return {"outcome": "planned", **plan}
 
 
@@ -97,7 +91,7 @@ def _require_own_name(ledger: Ledger, name: str) -> None:
         raise HostundoError(message, code="name-taken", fix="give the recording another name")
 
 
-def _open(host: Host, header: Report, tops: list[str]) -> None:
+def _open(host: Host, header: State, tops: list[str]) -> None:
     host.ledger = Ledger.open()
     install.install(context := PlanContext(host, "record"))
     baseline.cover(host, tops)
@@ -117,7 +111,7 @@ def _open(host: Host, header: Report, tops: list[str]) -> None:
 def _close(request: Request, host: Host) -> Report:
     token = request["close"]
     if token is True and (request.get("dry") or manifest.read_header() is None):
-        outcome = "planned" if manifest.read_header() else "unchanged"
+        outcome: Outcome = "planned" if manifest.read_header() else "unchanged"
         return {"outcome": outcome, "steps": [], "fingerprints": {}}
     abandoned.require_finished(host)
     with locked():

@@ -11,7 +11,7 @@ from hostundo.undo.engine.plan import Plan, without
 from hostundo.undo.engine.report import plan_report, require_approved, run_report
 from hostundo.undo.engine.run import Run
 from hostundo.undo.kinds.hook import hooks
-from hostundo.undo.model.reports import Report
+from hostundo.undo.model.reports import Problem, Report, leftover, problem
 from hostundo.undo.model.requests import Request
 from hostundo.undo.model.verdict import joined
 from hostundo.undo.runtime import guard, install, space, uninstall
@@ -21,11 +21,11 @@ from hostundo.undo.store import places
 from hostundo.undo.store.ledger import Ledger
 from hostundo.undo.store.lock import locked
 
+_LOG = ("log", places.LOG)
 _FORGET = "put it right and reset again, or give up on it with: hostundo reset --forget"
 
 
 def reset(request: Request, host: Host) -> Report:
-    """Takes `name`; `strict`, to fail on foreign differences; `forget`, to give up on leftovers."""
     if request.get("dry") or not install.is_present():
         return _look(request, host)[1]
     await_boot(host)
@@ -48,14 +48,11 @@ def _look(request: Request, host: Host) -> tuple[Plan, Report]:
     name = request.get("name")
     plan = _plan(host, name)
     ledger = host.ledger
-    report = {**plan_report(plan), "name": name}
+    report: Report = {**plan_report(plan), "name": name}
     if plan.vetoed and not request.get("forget"):
         return plan, {**report, "outcome": "blocked", "steps": []}
     report["warnings"] += report.pop("blockers")  # they become leftovers, and stop nothing else
-    report["warnings"] += [
-        {"kind": "log", "id": places.LOG, "code": "damaged-log", "message": damage, "fix": ""}
-        for damage in ledger.log.damage
-    ]
+    report["warnings"] += [problem(_LOG, text, code="damaged-log") for text in ledger.log.damage]
     named = any(name in by_name for by_name in ledger.wants.values())
     # An earlier try may have left only what served that name, such as the boot unit.
     anything = named or any(step.undo for step in plan.due) if name else install.is_present()
@@ -72,7 +69,7 @@ def _plan(host: Host, name: str | None) -> Plan:
     return plan_undo(host, "reset", wants, partial(Plan, scope=scope))
 
 
-def _with_hooks(request: Request, planned: list[Report], run: Run) -> Report:
+def _with_hooks(request: Request, planned: list[Problem], run: Run) -> Report:
     forget, name = bool(request.get("forget")), request.get("name")
     with hooks.around(run.context, "host.reset", give_up=forget, name=name) as warnings:
         report = _carry_out(request, run)
@@ -91,15 +88,15 @@ def _carry_out(request: Request, run: Run) -> Report:
     run.write()
     # A node that is still there would fill the comparison, and pass for someone else's work.
     stays = plan.phase and plan.phase.remains and not request.get("forget")
-    checked = _check(plan) if whole and not stays else {}
+    checked: Report = _check(plan) if whole and not stays else {}
     run.finish()
-    report = {**run_report(run), **checked}
+    report: Report = {**run_report(run), **checked}
     for damage in host.ledger.log.damage:
         reason = f"{damage}, so what it recorded there may not have been restored"
         fix = "go through the differences from the snapshot, then: hostundo reset --forget"
-        report["leftovers"].append({"kind": "log", "id": places.LOG, "reason": reason, "fix": fix})
-    for leftover in report["leftovers"]:
-        leftover["fix"] = leftover["fix"] or _FORGET
+        report["leftovers"].append(leftover(_LOG, reason, fix))
+    for left in report["leftovers"]:
+        left["fix"] = left["fix"] or _FORGET
     if request.get("forget"):
         report["forgotten"], report["leftovers"] = report["leftovers"], []
         if whole:

@@ -42,7 +42,7 @@ def _look(request: Request, host: Host) -> tuple[Plan | None, Report]:
     if found is None:
         return None, {"outcome": "unchanged", "steps": []}
     plan = plan_rollback(host, found[1], of_undo=found[0]["action"] not in REVERSIBLE)
-    report = {**plan_report(plan), "outcome": "planned", "of": found[0]}
+    report: Report = {**plan_report(plan), "outcome": "planned", "of": found[0]}
     if plan.vetoed and not guard.pending():
         return plan, {**report, "outcome": "blocked", "steps": []}
     require_approved(report["fingerprints"], request.get("approved"))

@@ -6,7 +6,7 @@ import os
 
 from hostundo.undo.engine.host import Host
 from hostundo.undo.model.errors import HostundoError
-from hostundo.undo.model.reports import Report
+from hostundo.undo.model.reports import Difference, Report
 from hostundo.undo.model.requests import Request
 from hostundo.undo.snapshot.capture import retake, take
 from hostundo.undo.snapshot.compare import compare
@@ -19,7 +19,6 @@ def snapshot(request: Request, host: Host) -> Report:
 
 
 def diff(request: Request, host: Host) -> Report:
-    """Takes `snapshot`, or `baseline` for the one from before the first change, and `allow`."""
     allow = request.get("allow", ())
     if request.get("baseline"):
         from hostundo.undo.snapshot import baseline
@@ -44,5 +43,5 @@ def _require_baseline() -> None:
         raise HostundoError(f"this host has no baseline: {why}", code="no-baseline", fix=fix)
 
 
-def differences_report(differences: list[Report]) -> Report:
+def differences_report(differences: list[Difference]) -> Report:
     return {"outcome": "different" if differences else "unchanged", "differences": differences}

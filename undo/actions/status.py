@@ -25,7 +25,7 @@ def status(request: Request, host: Host) -> Report:
         "last_apply": ledger.last_apply if ledger.rollback_point else None,
         "last_rollout": ledger.last_apply.get("rollout"),  # even if it was rolled back
         "unfinished": [
-            key._asdict() for key, entry in ledger.entries.items() if not entry.is_finished
+            {"kind": k.kind, "id": k.id} for k, e in ledger.entries.items() if not e.is_finished
         ],
         "damage": ledger.log.damage,
         "unconfirmed": bool(guard.pending()),

@@ -11,7 +11,6 @@ from hostundo.undo.store.ledger import Ledger
 
 
 def warm_up(request: Request, host: Host) -> Report:
-    """Takes the `coming` action, and the `kinds` that it will need beyond those in the log."""
     load_action(request["coming"])
     context = PlanContext(host, request["coming"])
     for name in {*request["kinds"], *(key.kind for key in Ledger.open().entries)}:

@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
+from typing import cast
+
 from hostundo.undo.cli.flow import change, finish
 from hostundo.undo.cli.parser import Arguments
 from hostundo.undo.cli.target import Target
+from hostundo.undo.model.requests import Request
 
 _REQUEST_OPTIONS = ("name", "strict", "forget", "level", "no_rescue", "control_plane")
 
 
 def run(arguments: Arguments, target: Target) -> int:
     options = {name: value for name, value in vars(arguments).items() if name in _REQUEST_OPTIONS}
-    request = {"action": arguments.command, **options}
+    request = cast(Request, {"action": arguments.command, **options})
     if arguments.command in ("snapshot", "diff"):
         from hostundo.undo.cli import snapshots
 

@@ -17,11 +17,17 @@ from hostundo.undo.cli.parser import Arguments
 from hostundo.undo.cli.target import Reports, Target
 from hostundo.undo.model.errors import EXPECTED, HostundoError
 from hostundo.undo.model.phrases import count, printable
-from hostundo.undo.model.reports import failure
+from hostundo.undo.model.reports import Outcome, failure
 from hostundo.undo.model.requests import Request
 
 JSON_FORMAT = 1
-_STATUS = {"unchanged": 0, "planned": 0, "done": 0, "different": 2, "leftovers": 3}
+_STATUS: dict[Outcome, int] = {
+    "unchanged": 0,
+    "planned": 0,
+    "done": 0,
+    "different": 2,
+    "leftovers": 3,
+}
 
 
 def guarded(arguments: Arguments, command: Callable[[Arguments], int]) -> int:

@@ -7,14 +7,14 @@ import syslog
 from hostundo.undo.cli.output.folding import JOURNAL
 from hostundo.undo.cli.output.report import report_lines
 from hostundo.undo.model.phrases import printable
-from hostundo.undo.model.reports import Report
+from hostundo.undo.model.reports import Report, ShownStep
 
 
 def write(report: Report) -> None:
     """Long lists are folded, since journald drops the end of a flood, where the summary is."""
-    steps = [{**step, "diff": []} for step in report.get("steps", ())]
+    steps: list[ShownStep] = [{**step, "diff": []} for step in report.get("steps", ())]
     # Diffs and a recorded command's output may hold what the journal's readers should not see.
-    told = {"action": "reset", **report, "steps": steps, "output": ""}
+    told: Report = {"action": "reset", **report, "steps": steps, "output": ""}
     syslog.openlog("hostundo")
     for _, text in report_lines(told, screens=JOURNAL):
         if text:

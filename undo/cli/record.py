@@ -26,5 +26,5 @@ def record(arguments: Arguments, target: Target) -> int:
         paths = [path and os.path.abspath(path) for path in paths]
         os.umask(umask := os.umask(0o077))
         # With --json the output is the report's alone.
-        request.update(attached=True, umask=umask, quiet=arguments.json)
+        request |= {"attached": True, "umask": umask, "quiet": arguments.json}
     return change(arguments, target, {**request, "paths": paths})

@@ -64,7 +64,7 @@ def _answer(host: Host) -> None:
             problem = failure(error)
     else:
         sys.exit("the request was cut short, so nothing was done")
-    request = json.loads(asked)
+    request: Request = json.loads(asked)
     report = {"action": request["action"], **problem} if problem else handle(request, host)
     host.contents.close()
     with suppress(OSError):

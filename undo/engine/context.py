@@ -10,6 +10,7 @@ from hostundo.undo.engine.host import Host
 from hostundo.undo.model.errors import HostundoError
 from hostundo.undo.model.kind import Kind
 from hostundo.undo.model.protocols import ChangesAtBoot, Files
+from hostundo.undo.model.requests import Action
 from hostundo.undo.model.resource import Entry, Key, State, Step
 
 T = TypeVar("T")
@@ -29,7 +30,7 @@ class Extra(NamedTuple):
 class PlanContext:
     """It is made before the plan, for whoever must ask the kinds what to plan."""
 
-    def __init__(self, host: Host, action: str) -> None:
+    def __init__(self, host: Host, action: Action) -> None:
         self.host, self.action = host, action
         self.boot, self.contents = host.boot, host.contents
         self.wants: Wants = {}

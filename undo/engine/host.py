@@ -5,7 +5,7 @@ from __future__ import annotations
 from functools import cached_property
 
 from hostundo.undo.engine.registry import Registry
-from hostundo.undo.model.reports import Report
+from hostundo.undo.model.reports import Problem
 from hostundo.undo.model.requests import Request
 from hostundo.undo.store.contents import ContentStore
 from hostundo.undo.store.ledger import Ledger
@@ -16,7 +16,7 @@ class Host:
         self.registry = registry
         self.engine = engine  # the text to install, where the request came with one
         self.request: Request = {}
-        self.warnings: list[Report] = []  # from a run, about no one step
+        self.warnings: list[Problem] = []  # from a run, about no one step
         self.contents = ContentStore()
         self.ledger = Ledger()
 

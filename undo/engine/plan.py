@@ -9,7 +9,7 @@ from hostundo.undo.engine.context import PlanContext, Wants
 from hostundo.undo.model.errors import EXPECTED
 from hostundo.undo.model.kind import Description, Kind
 from hostundo.undo.model.protocols import Derives, Rebases, Watches
-from hostundo.undo.model.reports import Report
+from hostundo.undo.model.reports import Difference, Report
 from hostundo.undo.model.resource import REREAD_AFTER, Change, Entry, Key, Stage, State, Step
 
 DERIVED = "(boot)"  # owns what kinds derive; no spec can have this name
@@ -31,7 +31,7 @@ class Phase(Protocol):
     def write(self, stage: Stage) -> None:
         """Called at the start of each stage."""
 
-    def responsible_for(self, difference: Report) -> Step | None:
+    def responsible_for(self, difference: Difference) -> Step | None:
         """The step whose work should have removed this difference from the baseline."""
 
     def report(self) -> Report:

@@ -9,7 +9,7 @@ from hostundo.undo.engine.context import PlanContext
 from hostundo.undo.model.checks import Check, Finding, reboot_needed, unknown
 from hostundo.undo.model.errors import EXPECTED
 from hostundo.undo.model.protocols import Checks
-from hostundo.undo.model.reports import Report
+from hostundo.undo.model.reports import Report, problem
 from hostundo.undo.model.resource import Key
 
 _REBOOT_REQUIRED = "/run/reboot-required"
@@ -29,4 +29,4 @@ def findings(context: PlanContext, checks: Iterable[Check]) -> Iterator[Finding]
 
 def add_to(report: Report, found: Iterable[Finding]) -> None:
     for severity, about, code, message, fix in found:
-        report[severity].append({**about._asdict(), "code": code, "message": message, "fix": fix})
+        report[severity].append(problem(about, message, code, fix))

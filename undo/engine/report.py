@@ -4,15 +4,17 @@ from __future__ import annotations
 
 import json
 from collections.abc import Iterable, Mapping
+from typing import TypeVar
 
 from hostundo.undo.engine.plan import DERIVED, Plan
 from hostundo.undo.engine.run import Run, changed_by_others
 from hostundo.undo.model.errors import HostundoError
 from hostundo.undo.model.phrases import first_few
-from hostundo.undo.model.reports import Report
-from hostundo.undo.model.resource import Key, Step
+from hostundo.undo.model.reports import Leftover, Note, Problem, Report, Rescued, ShownStep
+from hostundo.undo.model.resource import Key, State, Step
 from hostundo.undo.store.contents import digest
 
+Remark = TypeVar("Remark", Problem, Note, Leftover, Rescued)
 _LOST = "it has changed since it was applied, and someone else's version is lost"
 
 
@@ -24,23 +26,23 @@ def plan_report(plan: Plan) -> Report:
         for step in sorted(_worked_on(plan), key=_is_derived)
         if (shown := _describe(plan, step))
     ]
-    blockers = [blocker for step in steps for blocker in step.blockers]
+    blockers = [blocker.copy() for step in steps for blocker in step.blockers]
+    for blocker in blockers:
+        blocker.pop("until", None)
     marks = fingerprints(plan)
     return {
         "outcome": "planned" if plan.pending else "unchanged",
         "steps": shown,
-        "blockers": _distinct(
-            plan, ({k: v for k, v in b.items() if k != "until"} for b in blockers)
-        ),
+        "blockers": _distinct(plan, blockers),
         "warnings": _distinct(plan, (warning for step in steps for warning in step.warnings)),
         "notes": _notes(plan),
         "fingerprints": marks,
-        "digest": digest(json.dumps(marks, sort_keys=True).encode()),
+        "digest": _digest(marks),
     }
 
 
 def run_report(run: Run) -> Report:
-    told = run.plan.phase.report() if run.plan.phase else {}
+    told: Report = run.plan.phase.report() if run.plan.phase else {}
     if deleted := [*told.pop("deleted", ()), *run.deleted]:
         told["deleted"] = deleted
     return {
@@ -57,12 +59,14 @@ def run_report(run: Run) -> Report:
 def fingerprints(plan: Plan) -> dict[str, str]:
     """For each resource that will change, a hash of where it starts and where it goes."""
     return {
-        str(step.key): digest(json.dumps([_timeless(step), step.target], sort_keys=True).encode())[
-            :16
-        ]
+        str(step.key): _digest([_without_mtime(step), step.target])[:16]
         for step in _worked_on(plan)
         if step.differs or step.triggered or _is_in_phase(plan, step)
     }
+
+
+def _digest(data: object) -> str:
+    return digest(json.dumps(data, sort_keys=True).encode())
 
 
 def _worked_on(plan: Plan) -> list[Step]:
@@ -73,12 +77,12 @@ def _is_in_phase(plan: Plan, step: Step) -> bool:
     return plan.phase is not None and step in plan.phase.steps
 
 
-def _timeless(step: Step) -> Report:
+def _without_mtime(step: Step) -> State:
     return {name: value for name, value in step.found.items() if name != "mtime"}
 
 
 def require_approved(marks: Mapping[str, str], approved: Mapping[str, str] | None) -> None:
-    """What the user agreed to is what runs, or nothing does."""
+    """Refuse a plan whose fingerprints are not those that the user agreed to."""
     if approved is None or marks == approved:
         return
     moved = sorted(name for name in {*marks, *approved} if marks.get(name) != approved.get(name))
@@ -93,7 +97,7 @@ def _is_derived(step: Step) -> bool:
     return list(step.wants or step.entry.wants) == [DERIVED]
 
 
-def _describe(plan: Plan, step: Step) -> Report | None:
+def _describe(plan: Plan, step: Step) -> ShownStep | None:
     kind = plan.context.kind(step.key.kind)
     describer = plan.phase if plan.phase and _is_in_phase(plan, step) else kind
     description = None if step.left_alone else describer.describe(step)
@@ -103,25 +107,20 @@ def _describe(plan: Plan, step: Step) -> Report | None:
         description.destructive = f"{description.destructive}\n{_LOST}".strip()
     if _is_derived(step):
         description.diff, description.fields = [], []
-    return {
-        **step.key._asdict(),
-        **vars(description),
-        "title": description.title or step.id,
-        "undo": step.undo,
-        "for_boot": _is_derived(step),
-    }
+    return description.shown(step.key, undo=step.undo, for_boot=_is_derived(step))
 
 
-def _notes(plan: Plan) -> list[Report]:
+def _notes(plan: Plan) -> list[Note]:
     steps = plan.steps.values()
-    return _distinct(plan, ({**s.key._asdict(), "message": n} for s in steps for n in s.notes))
+    notes = (Note(kind=s.key.kind, id=s.id, message=note) for s in steps for note in s.notes)
+    return _distinct(plan, notes)
 
 
-def _distinct(plan: Plan, remarks: Iterable[Report]) -> list[Report]:
-    """Say a thing once for a file, however many of its parts it is true of."""
+def _distinct(plan: Plan, remarks: Iterable[Remark]) -> list[Remark]:
+    """Keep a remark once for each file, however many of the file's parts it is true of."""
     distinct = {}
     for remark in remarks:
         file = plan.context.file(Key(remark["kind"], remark["id"])) or remark["id"]
-        named = {**remark, "id": file}
+        named: Remark = {**remark, "id": file}
         distinct[json.dumps(named)] = named
     return list(distinct.values())

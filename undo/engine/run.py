@@ -12,7 +12,7 @@ from hostundo.undo.engine.run_log import RunLog
 from hostundo.undo.model.errors import EXPECTED, HostundoError, explain
 from hostundo.undo.model.kind import Kind
 from hostundo.undo.model.protocols import KnowsCredentials, Rescues, Saves
-from hostundo.undo.model.reports import Report
+from hostundo.undo.model.reports import Deleted, Leftover, Rescued
 from hostundo.undo.model.requests import REVERSIBLE
 from hostundo.undo.model.resource import REREAD_AFTER, Entry, Key, Stage, Step
 from hostundo.undo.store import rescue
@@ -36,18 +36,18 @@ class Run:
         self.plan, self.context, self.host = plan, plan.context, plan.context.host
         self.log = RunLog(self.host, self.context.action, about)
         self.number = self.log.number
-        self.deleted: list[Report] = []
+        self.deleted: list[Deleted] = []
         self.context.record = self._amend
         self.context.reversible = "guard" in about or self.log.begin["action"] in REVERSIBLE
 
     @property
-    def leftovers(self) -> list[Report]:
+    def leftovers(self) -> list[Leftover]:
         return [leftover for step in self.plan.steps.values() for leftover in step.leftovers]
 
     @property
-    def rescued(self) -> list[Report]:
+    def rescued(self) -> list[Rescued]:
         steps = self.plan.steps.values()
-        return [{**step.key._asdict(), "place": place} for step in steps for place in step.rescued]
+        return [{"kind": s.key.kind, "id": s.id, "place": p} for s in steps for p in s.rescued]
 
     def write(self) -> None:
         self._record(self.plan.due)
@@ -142,14 +142,14 @@ class Run:
         return self.context.offering(KnowsCredentials, self.context.entries)
 
     def _discard_rescued(self) -> None:
-        """For `no_rescue`. Kinds rescue all the same, since that may be what clears the way."""
+        """Carry out `no_rescue`. Kinds still rescue, since a move may be what clears the way."""
         for step in (step for step in self.plan.steps.values() if step.rescued):
             with step.trying():
                 while step.rescued:
                     rescue.discard(step.rescued[-1])
                     step.rescued.pop()
-                what = "someone else's version"
-                self.deleted.append({**step.key._asdict(), "what": what, "foreign": True})
+                kind, what = step.key.kind, "someone else's version"
+                self.deleted.append({"kind": kind, "id": step.id, "what": what, "foreign": True})
 
     def _saves(self, step: Step) -> bool:
         return step.entry.original is None  # a new boot has a new original
@@ -233,8 +233,9 @@ class StrictRun(Run):
 
     def _check(self) -> None:
         if self.leftovers:
-            kind, name, reason, fix = self.leftovers[0].values()
-            raise HostundoError(f"{kind} {name}: {reason}", code="write-failed", fix=fix)
+            first = self.leftovers[0]
+            message = f"{first['kind']} {first['id']}: {first['reason']}"
+            raise HostundoError(message, code="write-failed", fix=first["fix"])
 
     def _saves(self, step: Step) -> bool:
         return True

@@ -6,11 +6,12 @@ import time
 from collections.abc import Callable, Iterable
 
 from hostundo.undo.engine.host import Host
+from hostundo.undo.model.requests import Action
 from hostundo.undo.store.log import Record
 
 
 class RunLog:
-    def __init__(self, host: Host, action: str, about: Record) -> None:
+    def __init__(self, host: Host, action: Action, about: Record) -> None:
         self.ledger = host.ledger
         self.number = self.ledger.next_run
         now = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime())

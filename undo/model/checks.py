@@ -4,17 +4,19 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable
 from shlex import quote
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from hostundo.undo.model.context import Context
 from hostundo.undo.model.errors import explain
 from hostundo.undo.model.resource import Key
 
-BLOCKER, WARNING = "blockers", "warnings"
+Severity = Literal["blockers", "warnings"]  # the list of the report that a finding goes in
+BLOCKER: Severity = "blockers"
+WARNING: Severity = "warnings"
 
 
 class Finding(NamedTuple):
-    severity: str
+    severity: Severity
     about: Key
     code: str
     message: str
@@ -24,10 +26,10 @@ class Finding(NamedTuple):
 class Check(NamedTuple):
     subject: str
     look: Callable[[Context], Iterable[Finding]]
-    severity: str  # when it cannot be read
+    severity: Severity  # of the finding, if the check cannot read the host
 
 
-def unknown(severity: str, about: Key, error: BaseException) -> Finding:
+def unknown(severity: Severity, about: Key, error: BaseException) -> Finding:
     fix = getattr(error, "fix", "") or "put that right, then plan again"
     return Finding(severity, about, "unknown-fact", f"this is unknown: {explain(error)}", fix)
 

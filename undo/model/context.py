@@ -8,7 +8,8 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Protocol, TypeVar
 
-from hostundo.undo.model.reports import Report
+from hostundo.undo.model.reports import Problem
+from hostundo.undo.model.requests import Action
 from hostundo.undo.model.resource import Entry, Key, State
 
 T = TypeVar("T")
@@ -55,7 +56,7 @@ class StepView(Protocol):
     @property
     def target(self) -> State: ...
     @property
-    def blockers(self) -> Sequence[Report]: ...
+    def blockers(self) -> Sequence[Problem]: ...
     @property
     def undo(self) -> bool: ...
     @property
@@ -74,7 +75,7 @@ class StepView(Protocol):
 
 class Context(Protocol):
     @property
-    def action(self) -> str:
+    def action(self) -> Action:
         """One of apply, check, boot, record, rollback, cleanup or reset."""
 
     @property

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 
 from hostundo.undo.model.context import Context
 from hostundo.undo.model.errors import EXPECTED
+from hostundo.undo.model.reports import ShownStep
 from hostundo.undo.model.resource import Key, Stage, State, Step
 
 
@@ -19,6 +20,19 @@ class Description:
     diff: list[str] = field(default_factory=list)
     destructive: str = ""  # what is lost or interrupted, as a phrase
     title: str = ""  # shown in place of the id
+
+    def shown(self, key: Key, *, undo: bool = False, for_boot: bool = False) -> ShownStep:
+        return {
+            "kind": key.kind,
+            "id": key.id,
+            "action": self.action,
+            "fields": self.fields,
+            "diff": self.diff,
+            "destructive": self.destructive,
+            "title": self.title or key.id,
+            "undo": undo,
+            "for_boot": for_boot,
+        }
 
 
 class Kind:

@@ -9,7 +9,7 @@ from enum import IntEnum, auto
 from typing import Any, NamedTuple
 
 from hostundo.undo.model.errors import EXPECTED, HostundoError, explain
-from hostundo.undo.model.reports import Report
+from hostundo.undo.model.reports import Leftover, Problem, leftover, problem
 
 State = dict[str, Any]
 
@@ -91,9 +91,9 @@ class Step:
     left_alone: bool = False
     renewed: bool = False  # what was found has become its original
     vetoed: bool = False  # blocked, and not even a reset may carry on with the rest
-    blockers: list[Report] = field(default_factory=list)
-    warnings: list[Report] = field(default_factory=list)
-    leftovers: list[Report] = field(default_factory=list)
+    blockers: list[Problem] = field(default_factory=list)
+    warnings: list[Problem] = field(default_factory=list)
+    leftovers: list[Leftover] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     rescued: list[str] = field(default_factory=list)  # where others' versions of it were put
 
@@ -112,19 +112,18 @@ class Step:
         return self.wanted is None and not self.undo
 
     def block(self, message: str, code: str, fix: str = "", until: Stage | None = None) -> None:
-        """Refuse this step. With `until`, only if it is still so after that revealing stage."""
-        self.blockers.append({**self._problem(message, code, fix), "until": until})
+        """Refuse this step. With `until`, only if the problem is still there after that stage."""
+        self.blockers.append({**problem(self.key, message, code, fix), "until": until})
 
     def veto(self, message: str, code: str, fix: str) -> None:
         self.vetoed = True
         self.block(message, code, fix)
 
     def warn(self, message: str, code: str, fix: str = "") -> None:
-        self.warnings.append(self._problem(message, code, fix))
+        self.warnings.append(problem(self.key, message, code, fix))
 
     def fail(self, reason: str, fix: str = "", about: Key | None = None) -> None:
-        kind, name = about or self.key
-        self.leftovers.append({"kind": kind, "id": name, "reason": reason, "fix": fix})
+        self.leftovers.append(leftover(about or self.key, reason, fix))
 
     def leave(self, note: str) -> None:
         """Give up undoing this on purpose, and say why. It is not a leftover."""
@@ -153,6 +152,3 @@ class Step:
             self.block(str(error), error.code, error.fix)
         except OSError as error:
             self.block(explain(error), "unreadable")
-
-    def _problem(self, message: str, code: str, fix: str) -> Report:
-        return {**self.key._asdict(), "code": code, "message": message, "fix": fix}

@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+from typing import cast
+
 from hostundo.undo.model.reports import Report, failure
+from hostundo.undo.model.requests import Json
 
 # These tell how the host stands, and not what happened to it, so the later run has the last word.
 _PRESENT = ("leftovers", "notes")
@@ -10,20 +13,20 @@ _UNTRUE_ONCE_TAKEN_BACK = ("differences", "packages", "forgotten", "giving_up")
 
 
 def joined(report: Report, later: Report) -> Report:
-    whole = {**report, **later}
+    whole: Json = {**report, **later}
     for name in report.keys() & later.keys() - set(_PRESENT):
-        both = isinstance(report[name], list) and isinstance(later[name], list)
-        whole[name] = report[name] + later[name] if both else later[name] or report[name]
-    return whole
+        old, new = report.get(name), later.get(name)
+        whole[name] = old + new if isinstance(old, list) and isinstance(new, list) else new or old
+    return cast(Report, whole)
 
 
 def taken_back(report: Report, undone: Report, error: Exception) -> Report:
-    """`undone` may have an `account` of what was put back, and be only `partly` that."""
+    """The report of a run that `error` has ended, given `undone`, the report of its rollback."""
     undone = {"leftovers": [], **undone}
     account, partly = undone.pop("account", ""), undone.pop("partly", False)
     if report["action"] != "record":
-        report = {name: report[name] for name in report if name not in _UNTRUE_ONCE_TAKEN_BACK}
-    elif any(report.get(name) for name in ("not_undoable", "differences", "packages")):
+        report = cast(Report, {k: v for k, v in report.items() if k not in _UNTRUE_ONCE_TAKEN_BACK})
+    elif report.get("not_undoable") or report.get("differences") or report.get("packages"):
         account = f"What was recorded is rolled back, and the rest stays.\n{account}".strip()
         partly = True
     failed = failure(error, "failed" if partly or undone["leftovers"] else "rolled-back")
@@ -32,10 +35,11 @@ def taken_back(report: Report, undone: Report, error: Exception) -> Report:
 
 
 def concluded(report: Report, conclusion: Report) -> Report:
-    """A confirmed run, with what came of tidying up after it."""
-    whole = {**report, "guard": "confirmed"}
+    """The report of a confirmed run, with what came of tidying up after it."""
+    whole: Json = {**report, "guard": "confirmed"}
     for name in ("rescued", "leftovers", "warnings", "notes"):
         if conclusion.get(name):
-            whole[name] = [*report.get(name, ()), *conclusion[name]]
-    failed = conclusion.get("leftovers") and report["outcome"] in ("done", "unchanged")
-    return {**whole, "outcome": "leftovers"} if failed else whole
+            whole[name] = [*whole.get(name, ()), *conclusion[name]]
+    if conclusion.get("leftovers") and report["outcome"] in ("done", "unchanged"):
+        whole["outcome"] = "leftovers"
+    return cast(Report, whole)

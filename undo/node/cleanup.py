@@ -11,7 +11,7 @@ from hostundo.undo.kinds.hook import hooks
 from hostundo.undo.model.errors import EXPECTED, explain
 from hostundo.undo.model.kind import Description
 from hostundo.undo.model.phrases import count, first_few, printable
-from hostundo.undo.model.reports import Report
+from hostundo.undo.model.reports import Difference, Problem, Remaining, Report
 from hostundo.undo.model.resource import Key, Stage, Step
 from hostundo.undo.node import (
     cgroup_mount,
@@ -50,7 +50,7 @@ class Cleanup:
         self.levels = LEVELS[: LEVELS.index(options.level) + 1]
         self.trees = Trees(context, claims, options)
         self.paths = {"stop": (), "unmount": ("volatile",), "wipe": PATHS}[options.level]
-        self._credentials: list[Report] | None = None  # those that remain, once searched for
+        self._credentials: list[Remaining] | None = None  # those that remain, once searched for
         self.unfinished: str | None = None  # the level that could not be verified
 
     def review(self) -> None:
@@ -144,7 +144,7 @@ class Cleanup:
             self._after_files()
 
     def report(self) -> Report:
-        searched = {} if self._credentials is None else {"credentials": self._credentials}
+        searched: Report = {} if self._credentials is None else {"credentials": self._credentials}
         return {"deleted": self.trees.deleted, "rescued": self.trees.rescued, **searched}
 
     def _take_down(self) -> None:
@@ -199,7 +199,7 @@ class Cleanup:
     @contextmanager
     def _hooks(self, operation: str) -> Iterator[None]:
         """The `.after` hooks run only after a level that was verified."""
-        warnings: list[Report] = []
+        warnings: list[Problem] = []
         try:
             with hooks.around(self.context, operation, give_up=self.options.forget) as warnings:
                 yield
@@ -237,7 +237,7 @@ class Cleanup:
             reason = "the wipe did not finish, so its files may hold one"
             self._credentials.append({"kind": "node", "id": "cleanup", "reason": reason})
 
-    def responsible_for(self, difference: Report) -> Step | None:
+    def responsible_for(self, difference: Difference) -> Step | None:
         """The claim, made in the first run, whose wipe should have taken this new path."""
         if self.unfinished or difference["kind"] != "path" or difference["before"] is not None:
             return None

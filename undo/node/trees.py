@@ -7,7 +7,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from hostundo.undo.model.context import Context
-from hostundo.undo.model.reports import Report
+from hostundo.undo.model.reports import Deleted, Rescued
 from hostundo.undo.model.resource import Key
 from hostundo.undo.node.claims import PATHS, Claim, logged, of_sort
 from hostundo.undo.node.credentials import Credentials
@@ -43,8 +43,8 @@ class Trees:
             keep_copies=options.control_plane,
         )
         self.stranded: set[str] = set()  # foreign paths that stay, for lack of room to rescue them
-        self.deleted: list[Report] = []
-        self.rescued: list[Report] = []
+        self.deleted: list[Deleted] = []
+        self.rescued: list[Rescued] = []
 
     def _holds(self, key: Key) -> bool:
         """Whether the file is this resource's business, and so not the cleanup's."""

@@ -11,6 +11,7 @@ from hostundo.undo.kinds.files.staging import Write
 from hostundo.undo.kinds.files.writing import write_paths
 from hostundo.undo.model.errors import HostundoError
 from hostundo.undo.model.phrases import count, first_few
+from hostundo.undo.model.reports import Deleted, Rescued
 from hostundo.undo.model.resource import Entry, Key, State, Step
 from hostundo.undo.node import moving
 from hostundo.undo.node.remover import remove
@@ -150,7 +151,7 @@ class Wipe:
             for path in tree.foreign:
                 if place := moving.move(path, tree):
                     places.append(place)
-                    moved = {"kind": "path", "id": path, "place": place, "moved": True}
+                    moved = Rescued(kind="path", id=path, place=place, moved=True)
                     tree.trees.rescued.append(moved)
                 else:
                     tree.trees.stranded.add(path)
@@ -164,8 +165,9 @@ class Wipe:
             self._remove_tree(path, lambda item: False, self.tree.closed.__contains__)
             self._tell_deleted(path, str(size), foreign=True)
 
-    def _tell_deleted(self, path: str, what: str, **more: object) -> None:
-        self.tree.trees.deleted.append({"kind": "path", "id": path, "what": what, **more})
+    def _tell_deleted(self, path: str, what: str, *, foreign: bool = False) -> None:
+        deleted = Deleted(kind="path", id=path, what=what)
+        self.tree.trees.deleted.append({**deleted, "foreign": True} if foreign else deleted)
 
     def _restore(self) -> None:
         tree, writes = self.tree, []

@@ -7,26 +7,26 @@ from collections.abc import Callable
 
 from hostundo.undo.engine.host import Host
 from hostundo.undo.model.errors import EXPECTED, HostundoError
-from hostundo.undo.model.reports import Report
-from hostundo.undo.model.requests import Request
+from hostundo.undo.model.reports import Problem, Report, Rescued
+from hostundo.undo.model.requests import UNDOING, Request
 from hostundo.undo.recording import child, manifest
 from hostundo.undo.runtime import guard, uninstall
 from hostundo.undo.store import rescue
 from hostundo.undo.store.lock import locked
 
-_CHANGING = ("apply", "cleanup", "reset", "rollback")
+_CHANGING = ("apply", *UNDOING)
 _PASSING = ("guard-pending", "locked", "recording")  # no reason to give up on what was saved
 
 
 def close_first(action: Callable[[Request, Host], Report], request: Request, host: Host) -> Report:
-    """Any request, on a host with an open recording."""
+    """Carry out a request. One that would change the host closes the open recording first."""
     if request["action"] == "record":
         return action(request, host)
     if request["action"] not in _CHANGING or request.get("dry"):
         report = action(request, host)
         message = "a recording is open, and its changes are not in the log yet"
         fix = "if it was cut short, close it with: hostundo record --close"
-        warning = {"code": "recording-open", "message": message, "fix": fix}
+        warning: Problem = {"code": "recording-open", "message": message, "fix": fix}
         return {**report, "warnings": [*report.get("warnings", ()), warning]}
     overtakes = request["action"] == "reset" and not (request.get("name") or request.get("token"))
     try:
@@ -45,9 +45,10 @@ def close_first(action: Callable[[Request, Host], Report], request: Request, hos
     report = action(request, host)
     # Any other run needs hostundo on the host, or has tried again to remove it.
     if leftovers and report["outcome"] == "unchanged":
-        report.update(outcome="leftovers", leftovers=leftovers)
-    told = {name: [*closed.get(name, ()), *report.get(name, ())] for name in ("notes", "rescued")}
-    return {**report, **told}
+        report |= {"outcome": "leftovers", "leftovers": leftovers}
+    notes = [*closed.get("notes", ()), *report.get("notes", ())]
+    rescued = [*closed.get("rescued", ()), *report.get("rescued", ())]
+    return {**report, "notes": notes, "rescued": rescued}
 
 
 def require_finished(host: Host) -> None:
@@ -62,7 +63,7 @@ def require_finished(host: Host) -> None:
 
 
 def close_late(host: Host) -> Report:
-    """Call it holding the lock."""
+    """Close the open recording, if there is one. Call it holding the lock."""
     from hostundo.undo.recording.closing import close
 
     header = manifest.read_header()
@@ -85,9 +86,9 @@ def close_guarded(host: Host, token: str) -> None:
         close_late(host)
 
 
-def _give_up() -> list[Report]:
-    """What it saved may be the only copy of the originals."""
-    kept = []
+def _give_up() -> list[Rescued]:
+    """Move the recording to the rescue folder, since it may hold the only copy of an original."""
+    kept: list[Rescued] = []
     for path in filter(os.path.exists, reversed(manifest.FILES)):
         os.rename(path, place := rescue.place_for(os.path.basename(path)))
         kept.append({"kind": "recording", "id": path, "place": rescue.secure(place)})

@@ -11,6 +11,7 @@ from typing import Any
 
 from hostundo.undo.model.errors import HostundoError
 from hostundo.undo.model.reports import Report
+from hostundo.undo.model.requests import Request
 from hostundo.undo.model.resource import State
 from hostundo.undo.store import places
 from hostundo.undo.system.processes import start_time
@@ -30,7 +31,7 @@ def require_runnable(command: Sequence[str]) -> None:
 
 
 class Child:
-    """From when it is made, a signal stops the command or prevents it, and never stops us."""
+    """Once this object exists, a signal stops or prevents the command, and never stops us."""
 
     def __init__(self, *, attached: bool) -> None:
         self._attached = attached
@@ -45,8 +46,8 @@ class Child:
         if self._process and number == signal.SIGTERM:
             self._process.terminate()
 
-    def run(self, request: Report, started: Callable[[State], None]) -> Report:
-        """Its `status`, where 128 + N means signal N. With no terminal, also its last `output`."""
+    def run(self, request: Request, started: Callable[[State], None]) -> Report:
+        """Run the command, and report its `status` and `output`."""
         if self._interrupted:
             raise HostundoError("interrupted before the command was started", code="interrupted")
         streams: dict[str, Any] = {"stdout": 2} if request.get("quiet") else {}
@@ -55,7 +56,7 @@ class Child:
             streams = {"stdin": subprocess.DEVNULL, "stdout": kept, "stderr": kept}
 
         def announce() -> None:
-            """In the child, before the command: if we are killed, it is known to be running."""
+            """The child notes its own pid before the command starts, in case we are killed."""
             with suppress(OSError):
                 started({"pid": os.getpid(), "since": start_time(os.getpid())})
 

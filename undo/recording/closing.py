@@ -13,7 +13,7 @@ from hostundo.undo.engine.unused import discard_unused
 from hostundo.undo.kinds.edit.kind import Edit
 from hostundo.undo.kinds.files.reading import file_chunks
 from hostundo.undo.kinds.path import rows
-from hostundo.undo.model.reports import Report
+from hostundo.undo.model.reports import Report, Rescued
 from hostundo.undo.model.resource import Entry, Key, State
 from hostundo.undo.recording import manifest as on_disk
 from hostundo.undo.recording.describing import steps_of
@@ -27,7 +27,7 @@ from hostundo.undo.system.programs import decode
 
 
 def close(host: Host, header: State, *, late: bool, **about: Any) -> Report:
-    """Call it holding the lock. If it is `late`, others may have made some of the changes."""
+    """Close a recording, holding the lock. If `late`, some of the changes may be others'."""
     ledger = host.ledger = Ledger.open()
     report: Report = {"outcome": "unchanged", "name": header["name"], "steps": []}
     logged = ledger.last_apply.get("token") == header["token"] and "outcome" in ledger.last_apply
@@ -36,13 +36,14 @@ def close(host: Host, header: State, *, late: bool, **about: Any) -> Report:
         manifest, context = on_disk.load(), PlanContext(host, "record")
         findings = Findings(context, manifest)
         packaged = findings.packaged
-        report.update(steps=steps_of(context, findings.altered), packages=packaged.names)
-        report.update(not_undoable=findings.lost, differences=findings.others, **packaged.accounts)
+        report |= {"steps": steps_of(context, findings.altered), "packages": packaged.names}
+        report |= {"not_undoable": findings.lost, "differences": findings.others}
+        report |= {"users": packaged.accounts["users"], "groups": packaged.accounts["groups"]}
         if findings.altered or packaged.names:
             begin = {**about, "token": header["token"], "packages": packaged.names}
             begin.update({"guard": header["guard"]} if "guard" in header else {})
             run = _Run(context, manifest, header["name"], late)
-            report.update(outcome="done", run=run.log(findings, begin))
+            report |= {"outcome": "done", "run": run.log(findings, begin)}
             report["rescued"] = _rescue_live_state(findings.altered) if late else []
     discard(host)
     return report
@@ -56,7 +57,7 @@ def discard(host: Host) -> None:
         discard_unused(host)
 
 
-def _rescue_live_state(altered: list[Altered]) -> list[Report]:
+def _rescue_live_state(altered: list[Altered]) -> list[Rescued]:
     """Files and tables are rescued when they are undone. The rest is small, and is kept now."""
     states = {str(a.key): a.after for a in altered if a.key.kind not in ("path", "ruleset")}
     with suppress(OSError):

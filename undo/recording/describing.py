@@ -6,13 +6,13 @@ from collections import Counter
 
 from hostundo.undo.engine.context import PlanContext
 from hostundo.undo.model.kind import Description
-from hostundo.undo.model.reports import Report
+from hostundo.undo.model.reports import ShownStep
 from hostundo.undo.model.resource import Entry, Step
 from hostundo.undo.recording.live import Altered
 from hostundo.undo.system.folders import lineage
 
 
-def steps_of(context: PlanContext, altered: list[Altered]) -> list[Report]:
+def steps_of(context: PlanContext, altered: list[Altered]) -> list[ShownStep]:
     """A tree that came or went is one step."""
     described = {one.key: _describe(context, one) for one in altered}
     whole = {
@@ -22,14 +22,13 @@ def steps_of(context: PlanContext, altered: list[Altered]) -> list[Report]:
     }
     tops = {p: [up for up in lineage(p) if whole.get(up) == whole[p]][-1] for p in whole}
     sizes = Counter(tops.values())
-    steps = []
+    steps: list[ShownStep] = []
     for key, description in described.items():
         is_tree = key.kind == "path" and key.id in tops
         if description and (not is_tree or tops[key.id] == key.id):
             below = sizes[key.id] - 1 if is_tree else 0
             title = f"{key.id}, and {below:,} more below it" if below else key.id
-            shown = {**vars(description), "title": title, "destructive": ""}
-            steps.append({**key._asdict(), **shown, "undo": False, "for_boot": False})
+            steps.append({**description.shown(key), "title": title, "destructive": ""})
     return steps
 
 

@@ -10,13 +10,12 @@ from hostundo.undo.engine.context import PlanContext
 from hostundo.undo.kinds.files.reading import ABSENT, same_path
 from hostundo.undo.kinds.sysctl.keys import canonical
 from hostundo.undo.model.errors import EXPECTED, explain
-from hostundo.undo.model.reports import Report
+from hostundo.undo.model.reports import Difference, Note
 from hostundo.undo.model.resource import Key, State
 from hostundo.undo.recording import live, paths
 from hostundo.undo.recording.live import Altered
 from hostundo.undo.recording.packaged import Packaged
 from hostundo.undo.runtime import guard
-from hostundo.undo.snapshot import Difference
 from hostundo.undo.snapshot.capture import retake
 from hostundo.undo.snapshot.compare import compare
 from hostundo.undo.system.folders import ancestors, lineage
@@ -31,7 +30,7 @@ TREE = {"type": "directory tree"}
 class Findings:
     def __init__(self, context: PlanContext, manifest: State) -> None:
         self.altered: list[Altered] = []
-        self.lost: list[Report] = []  # changed, but not undoable, for a reason of its own
+        self.lost: list[Note] = []  # changed, but not undoable, for a reason of its own
         self.reloaded: list[str] = []
         self._told: set[tuple[str, str]] = set()
         old, then = manifest["snapshot"], manifest["live"]
@@ -78,7 +77,7 @@ class Findings:
 
     def _lose(self, key: Key, reason: str) -> None:
         self._told.add(key)
-        self.lost.append({**key._asdict(), "message": reason})
+        self.lost.append({"kind": key.kind, "id": key.id, "message": reason})
 
     def _covers(self, found: Difference) -> bool:
         kind, name = found["kind"], found["id"]

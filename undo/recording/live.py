@@ -15,8 +15,9 @@ from hostundo.undo.kinds.network.base import NetworkKind
 from hostundo.undo.kinds.sysctl.keys import also_changed, canonical
 from hostundo.undo.kinds.sysctl.kind import ONE_WAY
 from hostundo.undo.model.errors import HostundoError
+from hostundo.undo.model.reports import Difference
 from hostundo.undo.model.resource import Key, State
-from hostundo.undo.snapshot import Difference, Snapshot
+from hostundo.undo.snapshot import Snapshot
 from hostundo.undo.system import enablement, systemd
 from hostundo.undo.system.systemd import FIREWALL_LOADERS
 

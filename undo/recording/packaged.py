@@ -6,7 +6,7 @@ import re
 from collections.abc import Callable
 
 from hostundo.undo.kinds.path.rows import ACCOUNTS
-from hostundo.undo.snapshot import Difference
+from hostundo.undo.model.reports import Difference
 from hostundo.undo.snapshot.accounts import read_accounts
 from hostundo.undo.snapshot.allowlist import Patterns
 from hostundo.undo.snapshot.explain import BOOKKEEPING, Install, explain
@@ -18,7 +18,7 @@ def accounts() -> dict[str, list[str]]:
 
 
 class Packaged:
-    """It also marks the differences that the packages explain."""
+    """The files and accounts of new packages. It marks the differences that they explain."""
 
     def __init__(self, differences: list[Difference], earlier: dict[str, list[str]]) -> None:
         changed = [d for d in differences if d["kind"] == "package" and "unknown" not in d]

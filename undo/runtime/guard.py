@@ -13,9 +13,11 @@ import json
 import os
 import time
 from contextlib import suppress
+from typing import cast
 
 from hostundo.undo.model.errors import HostundoError
 from hostundo.undo.model.reports import Report
+from hostundo.undo.model.requests import Action
 from hostundo.undo.model.resource import State
 from hostundo.undo.store import places
 from hostundo.undo.system import disk, programs
@@ -81,7 +83,7 @@ rm -f {" ".join(_MADE.values())}
 
 
 def arm(token: str, details: State, *, takes_folder: bool = False) -> None:
-    """Call it holding the lock, with the engine installed and the baseline taken.
+    """Arm the guard. Hold the lock, with the engine installed and the baseline taken.
 
     With `takes_folder`, the folder of generators goes with the guard, as if the guard had made it.
     """
@@ -157,8 +159,8 @@ def await_confirmation(report: Report) -> None:
 
 
 def kept_report() -> Report:
-    """Nothing, unless the run has ended and has passed the checks."""
-    return _parsed(disk.read(_REPORT) or b"")
+    """The pending run's report. It is empty until the run has ended and has passed the checks."""
+    return cast(Report, _parsed(disk.read(_REPORT) or b""))
 
 
 def keep() -> None:
@@ -214,12 +216,12 @@ def unconfirmed() -> HostundoError:
 
 
 def require_none_pending() -> None:
-    """For any run that would leave a pending guard unable to take its own run back."""
+    """Refuse a new run, since after it a pending guard could not take its own run back."""
     if pending():
         raise unconfirmed()
 
 
-def confirm_script(token: str, action: str = "apply") -> str:
+def confirm_script(token: str, action: Action = "apply") -> str:
     """A shell command. It prints CONFIRMED if that run was waiting, and now stays.
 
     Any run but an apply has then to be concluded, which the watcher does if nobody else has.

@@ -9,7 +9,7 @@ from contextlib import contextmanager, suppress
 from hostundo.undo.engine.context import PlanContext
 from hostundo.undo.engine.host import Host
 from hostundo.undo.model.errors import EXPECTED, explain
-from hostundo.undo.model.reports import Report
+from hostundo.undo.model.reports import Leftover, Problem, Report, Rescued, leftover, problem
 from hostundo.undo.runtime import guard, space
 from hostundo.undo.runtime.install import finish_writes
 from hostundo.undo.store import launcher, places, rescue
@@ -18,12 +18,12 @@ from hostundo.undo.store.ledger import Ledger
 from hostundo.undo.system import disk
 
 
-def tidy_unless_guarded(host: Host) -> list[Report]:
+def tidy_unless_guarded(host: Host) -> list[Leftover]:
     """After a guarded run, tidying waits for the confirmation, since the guard needs hostundo."""
     return [] if guard.pending() else tidy_after_undo(host)
 
 
-def tidy_after_undo(host: Host) -> list[Report]:
+def tidy_after_undo(host: Host) -> list[Leftover]:
     """Leave the host if nothing of ours remains on it, and otherwise be ready for the next undo.
 
     Returns a leftover if the log on the disk still tells of what has been undone.
@@ -47,9 +47,9 @@ def tidy_after_undo(host: Host) -> list[Report]:
     return [_log_leftover("it cannot be written, so it still lists what has been undone")]
 
 
-def give_up(host: Host, forgotten: list[Report]) -> Report:
+def give_up(host: Host, forgotten: list[Leftover]) -> Report:
     """Leave the host. The log and store may hold the only copy of a forgotten original."""
-    rescued = []
+    rescued: list[Rescued] = []
     with _leaving() as leftovers:
         for path in (places.LOG, places.CONTENTS) if forgotten else ():
             if os.path.exists(path):
@@ -60,22 +60,22 @@ def give_up(host: Host, forgotten: list[Report]) -> Report:
 
 
 @contextmanager
-def _leaving() -> Iterator[list[Report]]:
+def _leaving() -> Iterator[list[Leftover]]:
     """If hostundo cannot remove itself, that is a leftover: the undo has still to be reported."""
-    leftovers: list[Report] = []
+    leftovers: list[Leftover] = []
     try:
         yield leftovers
     except EXPECTED as error:
         leftovers.append(_log_leftover(f"hostundo cannot remove itself: {explain(error)}"))
 
 
-def _log_leftover(reason: str) -> Report:
+def _log_leftover(reason: str) -> Leftover:
     fix = "make that filesystem writable, or free some space on it, and run this again"
-    return {"kind": "log", "id": places.LOG, "reason": reason, "fix": fix}
+    return leftover(("log", places.LOG), reason, fix)
 
 
-def _uninstall() -> list[Report]:
-    """Call it holding the lock, when all that was restored is on the disk. Returns warnings."""
+def _uninstall() -> list[Problem]:
+    """Remove hostundo, and return warnings. Hold the lock, and first sync what was restored."""
     guard.disarm()
     finish_writes()
     warnings = list(_rescue_unfinished()) if os.path.exists(places.REWRITES) else []
@@ -100,17 +100,13 @@ def _uninstall() -> list[Report]:
     return warnings + contents.warnings
 
 
-def _rescue_unfinished() -> Iterator[Report]:
+def _rescue_unfinished() -> Iterator[Problem]:
     """An intent may have the only whole copy of a half-written file."""
     from hostundo.undo.kinds.files import intents
 
     for intent in intents.pending():
         old = rescue.keep_chunks(f"{intent.path}.old", intents.pieces(intent.old))
         new = rescue.keep_chunks(f"{intent.path}.new", intents.pieces(intent.new))
-        yield {
-            "kind": "path",
-            "id": intent.path,
-            "code": "write-failed",
-            "message": f"it may be half written. What it held before is saved as {old}",
-            "fix": f"to finish the write, copy this over it: {new}",
-        }
+        message = f"it may be half written. What it held before is saved as {old}"
+        fix = f"to finish the write, copy this over it: {new}"
+        yield problem(("path", intent.path), message, code="write-failed", fix=fix)

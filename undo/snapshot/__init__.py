@@ -13,7 +13,6 @@ IDLE_UNIT = {"state": "stopped", "enablement": "none"}
 
 Snapshot = dict[str, Any]
 Section = dict[str, Any]
-Difference = dict[str, Any]
 
 
 def iptables_twin(table: str) -> str | None:

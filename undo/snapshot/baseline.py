@@ -8,9 +8,9 @@ from collections.abc import Sequence
 from hostundo.undo.engine.host import Host
 from hostundo.undo.engine.plan import Plan
 from hostundo.undo.model.errors import HostundoError
-from hostundo.undo.model.reports import Report
+from hostundo.undo.model.reports import Difference, Report
 from hostundo.undo.model.resource import Key, Step
-from hostundo.undo.snapshot import Difference, Snapshot
+from hostundo.undo.snapshot import Snapshot
 from hostundo.undo.snapshot.accounts import Accounts, read_accounts
 from hostundo.undo.snapshot.capture import extend, retake, take
 from hostundo.undo.snapshot.format import loads
@@ -55,7 +55,7 @@ def check(plan: Plan) -> Report:
     try:
         differences, accounts = compare_host()
     except HostundoError as error:
-        unknown = {"kind": "snapshot", "id": places.BASELINE, "before": None, "after": None}
+        unknown = Difference(kind="snapshot", id=places.BASELINE, before=None, after=None)
         return {"differences": [{**unknown, "unknown": str(error)}], "packages": []}
     installed = []
     if any(found["kind"] == "package" for found in differences):

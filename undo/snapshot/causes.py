@@ -11,7 +11,7 @@ from contextlib import suppress
 
 from hostundo.undo.kinds.path.rows import ACCOUNTS
 from hostundo.undo.model.errors import EXPECTED
-from hostundo.undo.snapshot import Difference
+from hostundo.undo.model.reports import Difference
 from hostundo.undo.snapshot.accounts import Accounts, read_accounts
 from hostundo.undo.snapshot.allowlist import Patterns
 from hostundo.undo.snapshot.explain import BOOKKEEPING, explain
@@ -21,10 +21,7 @@ _GROUP_FILES = ("/etc/group", "/etc/gshadow")
 
 
 def add_causes(differences: Sequence[Difference], earlier: Accounts | None = None) -> None:
-    """Set "cause" to {kind, names}, where the kind is package, user or group.
-
-    Accounts are found only with the `earlier` ones to compare.
-    """
+    """Set each difference's `cause`. New accounts are found only if `earlier` ones are given."""
     known = [found for found in differences if "unknown" not in found and "package" not in found]
     with suppress(*EXPECTED):  # a broken package database must not stop a reset
         _by_packages(known)
@@ -36,7 +33,7 @@ def _by_packages(differences: Sequence[Difference]) -> None:
     changed = {found["id"] for found in differences if found["kind"] == "package"}
     if not changed:
         return
-    copies = [dict(found) for found in differences]
+    copies = [found.copy() for found in differences]
     explain(copies, changed, trust_scripts=False)
     is_bookkeeping = Patterns(BOOKKEEPING).match
     for found, copy in zip(differences, copies):

@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from hostundo.undo.snapshot import ELSEWHERE, IDLE_UNIT, ROOTS, Difference, Snapshot, iptables_twin
+from hostundo.undo.model.reports import Difference
+from hostundo.undo.snapshot import ELSEWHERE, IDLE_UNIT, ROOTS, Snapshot, iptables_twin
 from hostundo.undo.snapshot.allowlist import OPTIONAL_SECTIONS, SECTIONS, Allowlist, built_in, check
 from hostundo.undo.system.folders import lineage
 
@@ -13,17 +14,12 @@ TREES = ("path", "bpf")
 
 
 def compare(before: Snapshot, after: Snapshot, allow: Iterable[str] = ()) -> list[Difference]:
-    """Each difference as {kind, id, before, after}, where None is absent.
-
-    What either side could not list comes with "unknown": the reason. For a whole section its
-    id is "*".
-    """
     entries = {*built_in(), *before["allowlist"], *after["allowlist"], *map(check, allow)}
     across_boots = before["boot"] != after["boot"]
     allowlist = Allowlist(entries, across_boots=across_boots)
     unknown = {**before["unknown"], **after["unknown"]}
     unknown.update(_listed_apart(before, after), **_listed_apart(after, before))
-    differences = []
+    differences: list[Difference] = []
     others = {*before["sections"], *after["sections"]}.difference(SECTIONS)
     for kind in (*SECTIONS, *sorted(others)):
         if kind in OPTIONAL_SECTIONS and not (_looked_at(before, kind) and _looked_at(after, kind)):
@@ -84,8 +80,8 @@ def _difference(kind: str, key: str, old: Any, new: Any) -> Difference:
     return {"kind": kind, "id": key, "before": old, "after": new}
 
 
-def _counts(difference: Difference, allowlist: Allowlist) -> bool:
-    kind, key, old, new = (difference[part] for part in ("kind", "id", "before", "after"))
+def _counts(found: Difference, allowlist: Allowlist) -> bool:
+    kind, key, old, new = found["kind"], found["id"], found["before"], found["after"]
     if ELSEWHERE in (old, new):
         return False
     if not isinstance(old, dict) or not isinstance(new, dict):

@@ -8,8 +8,8 @@ from collections.abc import Collection, Iterable
 from contextlib import suppress
 
 from hostundo.undo.kinds.path.rows import ACCOUNTS
+from hostundo.undo.model.reports import Difference
 from hostundo.undo.model.resource import Key
-from hostundo.undo.snapshot import Difference
 from hostundo.undo.snapshot.allowlist import Patterns
 from hostundo.undo.store.log import Log
 from hostundo.undo.system import packages as database
@@ -70,7 +70,7 @@ def explain(
     if not trust_scripts:
         for path in ACCOUNTS + [path for path, found in paths.items() if found["before"]]:
             install.mentioned.pop(path, None)
-    # Parents sort first, so a folder is settled before what is in it.
+    # Parents sort first, so a folder is explained before what is in it.
     for path in sorted(paths):
         if package := install.behind(paths[path], paths):
             paths[path]["package"] = package
@@ -132,9 +132,9 @@ class Install:
             return None
         if path in self.mentioned and (old is None or new["type"] != "directory"):
             return self.mentioned[path]
-        parent = paths.get(os.path.dirname(path), {})
-        if old is None and _changed_at(path) <= self.finished and parent.get("before", 1) is None:
-            return parent.get("package")
+        parent = paths.get(os.path.dirname(path))
+        if old is None and parent and parent["before"] is None:
+            return parent.get("package") if _changed_at(path) <= self.finished else None
         return None
 
 
@@ -155,7 +155,7 @@ def _explain_new_parents(paths: dict[str, Difference]) -> None:
 def _destination(link: str, paths: dict[str, Difference]) -> str:
     """Follows only links that differ: the disk might lead into a mount that hangs."""
     seen = set()
-    while link not in seen and "target" in (entry := paths.get(link, {}).get("after") or {}):
+    while link not in seen and link in paths and "target" in (entry := paths[link]["after"] or {}):
         seen.add(link)
         link = os.path.normpath(os.path.join(os.path.dirname(link), entry["target"]))
     return link

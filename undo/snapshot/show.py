@@ -8,7 +8,7 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
-from hostundo.undo.snapshot import Difference
+from hostundo.undo.model.reports import Difference
 from hostundo.undo.snapshot.compare import TREES, changed_fields
 from hostundo.undo.system.folders import lineage
 
@@ -36,7 +36,10 @@ def lines(differences: list[Difference], *, whole: bool = False) -> list[Line]:
             if difference.get("package"):
                 text += f" [package {difference['package']}]"
             elif (
-                whole and kind != "package" and (cause := difference.get("cause", {})).get("names")
+                whole
+                and kind != "package"
+                and (cause := difference.get("cause"))
+                and cause["names"]
             ):
                 text += f" [{cause['kind']} {', '.join(cause['names'])}]"
             if not whole and len(details) > SHOWN_RULES:
@@ -75,8 +78,9 @@ def _folded(kind: str, group: list[Difference]) -> Iterator[tuple[Difference, in
         if top == found["id"]:
             yield found, max(counts[top] - 1, 0)
         elif kind == "sysctl" and top in counts:
-            side = "after" if found["before"] is None else "before"
-            yield {**found, side: {}, "id": f"{top}.* ({counts.pop(top):,} keys)"}, 0
+            folded: Difference = {**found, "id": f"{top}.* ({counts.pop(top):,} keys)"}
+            folded["after" if found["before"] is None else "before"] = {}
+            yield folded, 0
 
 
 def _describe(difference: Difference) -> list[Line]:

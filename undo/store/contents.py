@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator
 from hashlib import sha256
 
 from hostundo.undo.model.errors import HostundoError
-from hostundo.undo.model.reports import Report
+from hostundo.undo.model.reports import Problem, problem
 from hostundo.undo.store import places
 from hostundo.undo.system import disk
 
@@ -37,7 +37,7 @@ def read_chunks(descriptor: int) -> Iterator[bytes]:
 class ContentStore:
     def __init__(self) -> None:
         self.missing: set[str] = set()  # what the controller has yet to send
-        self.warnings: list[Report] = []  # of what `discard` has rescued
+        self.warnings: list[Problem] = []  # of what `discard` has rescued
         self._names: dict[str, set[str]] = {}  # by the file that has them
         self._held: dict[str, list[bytes | tuple[int, int]]] = {}
         self._in_memory = 0
@@ -123,7 +123,7 @@ class ContentStore:
             self.warnings.append(_rescue(name))
         disk.remove(_stored(name))
 
-    def copy_unexplained(self) -> list[Report]:
+    def copy_unexplained(self) -> list[Problem]:
         """Rescue, once, each content that the log does not name. The right log may yet need it."""
         from glob import glob
 
@@ -148,14 +148,14 @@ def _is_whole(name: str) -> bool:
     return not re.fullmatch(_NAME, name) or _holds(_stored(name), name)
 
 
-def _rescue(name: str) -> Report:
+def _rescue(name: str) -> Problem:
     from hostundo.undo.store import rescue
 
     with open(_stored(name), "rb") as file:
         place = rescue.keep_chunks(f"contents/{name}", read_chunks(file.fileno()))
     message = f"the log does not explain this saved content, so it is kept as {place}"
-    about = {"kind": "log", "id": places.CONTENTS, "code": "unexplained-content"}
-    return {**about, "message": message, "fix": "see whether it is a file that you miss"}
+    fix = "see whether it is a file that you miss"
+    return problem(("log", places.CONTENTS), message, code="unexplained-content", fix=fix)
 
 
 def _stored(name: str) -> str:

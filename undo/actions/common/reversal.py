@@ -10,7 +10,7 @@ from hostundo.undo.engine.host import Host
 from hostundo.undo.engine.run import Run
 from hostundo.undo.engine.unused import contents_of, discard_unused
 from hostundo.undo.model.errors import HostundoError
-from hostundo.undo.model.reports import Report
+from hostundo.undo.model.reports import Report, leftover
 from hostundo.undo.model.resource import Step
 from hostundo.undo.node import claims
 from hostundo.undo.runtime import guard
@@ -72,8 +72,7 @@ def start_again(begin: Record, report: Report) -> None:
         try:
             systemd.systemctl("start", units=[name])
         except HostundoError as error:
-            leftover = {"kind": "unit", "id": name, "reason": str(error), "fix": ""}
-            report["leftovers"].append(leftover)
+            report["leftovers"].append(leftover(("unit", name), str(error)))
 
 
 def account(begin: Record, point: RollbackPoint, report: Report) -> Report:

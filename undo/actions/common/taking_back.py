@@ -13,7 +13,7 @@ from hostundo.undo.engine.plan import Plan, without
 from hostundo.undo.engine.report import run_report
 from hostundo.undo.engine.run import Run
 from hostundo.undo.model.errors import EXPECTED, explain
-from hostundo.undo.model.reports import Report
+from hostundo.undo.model.reports import Outcome, Report
 from hostundo.undo.model.requests import REVERSIBLE
 from hostundo.undo.model.resource import Entry, Key, State
 from hostundo.undo.model.verdict import joined
@@ -66,10 +66,10 @@ def _plan(point: RollbackPoint, context: PlanContext, wants: Wants) -> Plan:
 
 
 def roll_back(point: RollbackPoint, run: Run) -> Report:
-    return _tidied(run.host, _go_back(point, run))
+    return _tidied(run.host, _write_rollback(point, run))
 
 
-def _go_back(point: RollbackPoint, run: Run) -> Report:
+def _write_rollback(point: RollbackPoint, run: Run) -> Report:
     space.release()
     run.write()
     priors = {key: prior for key, prior in point.prior.items() if prior}
@@ -90,7 +90,7 @@ def _as_of_this_boot(prior: Entry, now: Entry | None) -> Entry:
 
 def _tidied(host: Host, report: Report) -> Report:
     leftovers = [*report.get("leftovers", ()), *uninstall.tidy_unless_guarded(host)]
-    outcome = "leftovers" if leftovers else "done" if "run" in report else "unchanged"
+    outcome: Outcome = "leftovers" if leftovers else "done" if "run" in report else "unchanged"
     return {**report, "leftovers": leftovers, "outcome": outcome}
 
 
@@ -104,25 +104,25 @@ def take_back(host: Host) -> Report:
 
         close_guarded(host, token)
     if not (found := last_run(host, token)):
-        return _stood_down(host, _with_logins({}, guard.details()))
+        return _disarmed(host, _with_login_check({}, guard.details()))
     begin, point = found
     if begin["action"] in REVERSIBLE:
-        report = _go_back(point, run := Run(plan_rollback(host, point), of=point.run))
+        report = _write_rollback(point, run := Run(plan_rollback(host, point), of=point.run))
     else:
         run, report = _reinstate(host, begin, point)
-    report = _with_logins(report, guard.details())
+    report = _with_login_check(report, guard.details())
     if host.ledger.entries:  # for a controller that asks later
         ended = guard.kept_report() and {**guard.kept_report(), "steps": []}
         told = {"type": "verdict", "outcome": report["outcome"], "token": token}
         run.log.write([{**told, "report": ended, "undone": report}], is_needed=lambda: False)
-    return _stood_down(host, report)
+    return _disarmed(host, report)
 
 
 def _reinstate(host: Host, begin: Record, point: RollbackPoint) -> tuple[Run, Report]:
     from hostundo.undo.actions.common import reversal
 
     about = reversal.about_reinstating(begin, host.ledger)
-    report = _go_back(point, run := Run(plan_rollback(host, point, of_undo=True), **about))
+    report = _write_rollback(point, run := Run(plan_rollback(host, point, of_undo=True), **about))
     if not report["leftovers"]:
         with suppress(OSError):
             reversal.discard_saved(host)
@@ -130,7 +130,7 @@ def _reinstate(host: Host, begin: Record, point: RollbackPoint) -> tuple[Run, Re
     return run, {**report, **reversal.account(begin, point, report)}
 
 
-def _with_logins(report: Report, before: State) -> Report:
+def _with_login_check(report: Report, before: State) -> Report:
     """No undo reaches what a hook wrote, for example, so the checkers are asked again."""
     from hostundo.undo.runtime.login import checks
 
@@ -145,17 +145,17 @@ def _with_logins(report: Report, before: State) -> Report:
     return report
 
 
-def _stood_down(host: Host, report: Report) -> Report:
+def _disarmed(host: Host, report: Report) -> Report:
     guard.disarm()
     return _tidied(host, report)
 
 
 def roll_back_failed(host: Host, failed: Run, logins: State) -> Report:
     """Undo an apply that has just failed, going by what reached the log."""
-    host.ledger, report = Ledger.open(), {}
+    host.ledger, report = Ledger.open(), Report()
     point = host.ledger.rollback_point
     guard.fire()
     if point and point.run == failed.number:
-        undone = _go_back(point, Run(plan_rollback(host, point), of=point.run))
+        undone = _write_rollback(point, Run(plan_rollback(host, point), of=point.run))
         report = joined(run_report(failed), undone)
-    return _stood_down(host, _with_logins(report, logins))
+    return _disarmed(host, _with_login_check(report, logins))

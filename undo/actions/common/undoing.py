@@ -7,11 +7,12 @@ from collections.abc import Callable
 from hostundo.undo.engine.context import PlanContext, Wants
 from hostundo.undo.engine.host import Host
 from hostundo.undo.engine.plan import Plan, without
+from hostundo.undo.model.requests import Action
 from hostundo.undo.node import claims
 
 
 def plan_undo(
-    host: Host, action: str, wants: Wants, make: Callable[[PlanContext, Wants], Plan]
+    host: Host, action: Action, wants: Wants, make: Callable[[PlanContext, Wants], Plan]
 ) -> Plan:
     """The plan that `make` gives for leaving only `wants`, with the cleanup of any node."""
     context = PlanContext(host, action)

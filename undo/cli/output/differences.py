@@ -8,14 +8,15 @@ from itertools import chain
 from hostundo.undo.cli.output.folding import WHOLE, Room, by_folder, grouped, kinds_counted
 from hostundo.undo.cli.output.terminal import WIDTH, Line, wrapped
 from hostundo.undo.model.phrases import count
-from hostundo.undo.snapshot import Difference, show
+from hostundo.undo.model.reports import Difference
+from hostundo.undo.snapshot import show
 
 _PACKAGE_FATES = {"+": "installed", "~": "changed", "-": "removed"}
 _FEWEST_FOLDERS = 3
 
 
 def difference_lines(differences: list[Difference], room: Room, most: int) -> list[Line]:
-    """In about `most` lines of a screen."""
+    """The differences, folded to about `most` lines for each screen."""
     if room.screens == WHOLE:
         return each_difference(differences, whole=True)
     causes = grouped(differences, _sort_of_cause)
@@ -38,7 +39,7 @@ def each_difference(differences: list[Difference], *, whole: bool = False) -> li
 def _sort_of_cause(found: Difference) -> str:
     if found["kind"] == "package" and "unknown" not in found:
         return "package"
-    return str(found.get("cause", {}).get("kind", ""))
+    return found["cause"]["kind"] if "cause" in found else ""
 
 
 def _cause_lines(sort: str, group: Sequence[Difference], room: Room) -> Iterator[Line]:

@@ -9,10 +9,10 @@ from hostundo.undo.cli.output.problems import problem_lines
 from hostundo.undo.cli.output.steps import totals
 from hostundo.undo.cli.output.terminal import Line, wrapped
 from hostundo.undo.model.phrases import count
-from hostundo.undo.model.reports import Report
+from hostundo.undo.model.reports import Difference, Problem, Report, ShownStep
+from hostundo.undo.model.requests import UNDOING, Action
 
-UNDOING = ("reset", "cleanup", "rollback")
-_NOTHING_TO_DO = {
+_NOTHING_TO_DO: dict[Action, str] = {
     "apply": "No changes. The host matches the spec.",
     "boot": "Nothing to restore.",
     "check": "No drift. The host is as it was applied.",
@@ -85,7 +85,7 @@ def absence(report: Report) -> str:
 
 
 def _drift_lines(report: Report) -> Iterator[Line]:
-    findings = [*report["steps"], *report["blockers"]]
+    findings: list[ShownStep | Problem] = [*report["steps"], *report["blockers"]]
     drifted = _count_resources([found for found in findings if not found.get("unapplied")])
     unapplied = _count_resources([found for found in findings if found.get("unapplied")])
     if absent := absence(report):
@@ -101,21 +101,19 @@ def _drift_lines(report: Report) -> Iterator[Line]:
         yield "bad", "A run has not finished. If none is under way, apply or reset."
 
 
-def _count_resources(findings: list[Report]) -> int:
-    """As they are listed: the parts of one file go by one title, and its blockers by that too."""
-    titles = {
-        (found["kind"], found["id"]): found["title"] for found in findings if "title" in found
-    }
+def _count_resources(findings: list[ShownStep | Problem]) -> int:
+    """Count them as they are listed: a file's parts and its blockers go by one title."""
+    titles = {(f["kind"], f["id"]): f.get("title") for f in findings if "title" in f}
     keys = ((found["kind"], found["id"]) for found in findings)
     return len({(kind, titles.get((kind, name), name)) for kind, name in keys})
 
 
 def is_log_damaged(report: Report) -> bool:
-    """Then hostundo cannot tell its own changes from others'."""
+    """With a damaged log, hostundo cannot tell its own changes from others'."""
     return any(warning["code"] == "damaged-log" for warning in report.get("warnings", ()))
 
 
-def foreign_differences(report: Report) -> list[Report]:
+def foreign_differences(report: Report) -> list[Difference]:
     return [found for found in report.get("differences", ()) if "package" not in found]
 
 

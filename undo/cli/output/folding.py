@@ -9,7 +9,7 @@ from typing import TypeVar
 
 from hostundo.undo.cli.output.terminal import WIDTH
 from hostundo.undo.model.phrases import count, first_few
-from hostundo.undo.model.reports import Report
+from hostundo.undo.model.reports import Note, Resource
 
 Item = TypeVar("Item")
 Label = TypeVar("Label")
@@ -32,7 +32,7 @@ class Room:
         return fitting
 
     def names(self, names: Sequence[str], width: int) -> str:
-        """As many as fit in that many columns, and at least one: `a, b and 3 more`."""
+        """As many names as fit in `width` columns, and at least one: `a, b and 3 more`."""
         if self.fits(sum(len(name) + 2 for name in names) - 2, width):
             return ", ".join(names)
         spare, most = width * self.screens - len(f" and {len(names):,} more") + 2, 0
@@ -40,7 +40,7 @@ class Room:
             most += 1
         return first_few(names, max(most, 1))
 
-    def resources(self, entries: Sequence[Report], most: int) -> str:
+    def resources(self, entries: Sequence[Resource | Note], most: int) -> str:
         """Paths are named, if only by a folder above them. Other kinds may end in a count."""
         kinds = grouped(entries, lambda entry: entry["kind"])
         paths = kinds.pop("path", [])
@@ -64,15 +64,15 @@ class Room:
         return f"{top} ({count(len(paths), 'path' if inside else 'part')}{names})"
 
 
-def _ids(entries: Iterable[Report]) -> list[str]:
+def _ids(entries: Iterable[Resource | Note]) -> list[str]:
     return [entry["id"] for entry in entries]
 
 
-def _named(entry: Report) -> str:
-    return f"{entry['id']} ({entry['what']})" if entry.get("what") else str(entry["id"])
+def _named(entry: Resource | Note) -> str:
+    return f"{entry['id']} ({what})" if (what := entry.get("what")) else entry["id"]
 
 
-def kinds_counted(entries: Iterable[Report]) -> str:
+def kinds_counted(entries: Iterable[Resource | Note]) -> str:
     """Such as `12 paths, 1 unit`."""
     return ", ".join(count(n, kind) for kind, n in Counter(e["kind"] for e in entries).items())
 

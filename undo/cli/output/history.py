@@ -21,11 +21,8 @@ def status_lines(report: Report) -> Iterator[Line]:
     for name, kinds in names.items():
         listed = ", ".join(count(number, kind) for kind, number in kinds.items())
         yield from wrapped("bold", f"{name}: {listed}", "  ")
-    if report["last_run"]:
-        yield (
-            "",
-            f"Last {_run(report['last_run'])}: {report['last_run'].get('outcome', 'not ended')}",
-        )
+    if last := report["last_run"]:
+        yield "", f"Last {_run(last)}: {last.get('outcome', 'not ended')}"
     for hook in report["hooks"]:
         yield "", f"Hook of {hook['name']}, on {hook['on']}: {hook['run']}"
     for warning in report.get("warnings", ()):
@@ -34,7 +31,7 @@ def status_lines(report: Report) -> Iterator[Line]:
         yield "~", "The last apply rolls itself back soon, unless a fresh login confirms it."
     if rollout := (report["last_apply"] or {}).get("rollout"):
         yield "", f"The last apply was part of the rollout of {rollout}."
-    if report["unfinished"]:
+    if isinstance(report["unfinished"], list) and report["unfinished"]:
         some = count(len(report["unfinished"]), "resource")
         yield "~", f"A run has not finished with {some}. If none is under way, apply or reset."
     yield from _damage(report)
@@ -60,7 +57,7 @@ def log_lines(report: Report) -> Iterator[Line]:
     yield from _damage(report)
 
 
-def _run(begin: Report) -> str:
+def _run(begin: State) -> str:
     name = f" of {begin['name']}" if begin.get("name") else ""
     return f"run {begin['run']}, {begin['action']}{name}, {begin['time']}"
 

@@ -6,15 +6,16 @@ import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from hostundo.undo.cli.output import losses
-from hostundo.undo.cli.output.ending import UNDOING, absence, foreign_differences, has_run
+from hostundo.undo.cli.output.ending import absence, foreign_differences, has_run
 from hostundo.undo.cli.output.folding import SCREEN, Room
 from hostundo.undo.cli.output.report import report_lines
 from hostundo.undo.cli.output.terminal import WIDTH, Line, paragraphs, wrapped
 from hostundo.undo.model.phrases import count
-from hostundo.undo.model.reports import Report
+from hostundo.undo.model.reports import Outcome, Report
+from hostundo.undo.model.requests import UNDOING, Action
 
 # By outcome, in the order of the summary: what it is called there, and its style.
-_STATES = {
+_STATES: dict[Outcome, tuple[str, str]] = {
     "done": ("changed", "good"),
     "planned": ("to change", "~"),
     "unchanged": ("unchanged", ""),
@@ -49,8 +50,8 @@ def host_lines(
         yield from _summary_lines(reports, screens)
 
 
-def by_outcome(reports: Mapping[str, Report]) -> dict[str, list[str]]:
-    names: dict[str, list[str]] = {outcome: [] for outcome in _STATES}
+def by_outcome(reports: Mapping[str, Report]) -> dict[Outcome, list[str]]:
+    names: dict[Outcome, list[str]] = {outcome: [] for outcome in _STATES}
     for name, report in reports.items():
         names.setdefault(report["outcome"], []).append(name)
     return {outcome: hosts for outcome, hosts in names.items() if hosts}
@@ -60,7 +61,7 @@ def state_of(report: Report) -> str:
     return _state(report["outcome"], report["action"])[0]
 
 
-def _state(outcome: str, action: str) -> tuple[str, str]:
+def _state(outcome: Outcome, action: Action) -> tuple[str, str]:
     if outcome == "unchanged" and action in ("status", "log", "snapshot"):
         return "answered", ""
     if outcome == "done" and action == "rollback":

@@ -4,28 +4,37 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterator, Sequence
+from typing import Literal
 
 from hostundo.undo.cli.output.folding import Room, grouped, kinds_counted
 from hostundo.undo.cli.output.terminal import WIDTH, Line
-from hostundo.undo.model.reports import Report
+from hostundo.undo.model.reports import Deleted, Report, Rescued
 from hostundo.undo.store import places
 
 _MOST_PATHS = 12
 _MOST_IN_FULL = 3
-_STAYING = {"packages": "Packages", "users": "New users", "groups": "New groups"}
-_LEFT = {"leftovers": "Left", "forgotten": "Given up", "not_undoable": "Not undoable"}
+_STAYING: dict[Literal["packages", "users", "groups"], str] = {
+    "packages": "Packages",
+    "users": "New users",
+    "groups": "New groups",
+}
+_LEFT: dict[Literal["leftovers", "forgotten", "not_undoable"], str] = {
+    "leftovers": "Left",
+    "forgotten": "Given up",
+    "not_undoable": "Not undoable",
+}
 _FIELDS = ("deleted", "rescued", "credentials", "differences", "notes", *_STAYING, *_LEFT)
 # Each run has a folder of its own, just below the rescue folder.
 _RUN_DEPTH = places.RESCUED.count("/") + 2
 
 
 def has_losses(report: Report) -> bool:
-    """Whether it tells of anything that was deleted, rescued or left."""
+    """Whether the report tells of anything that was deleted, rescued or left."""
     return any(report.get(name) for name in _FIELDS)
 
 
 def loss_sentences(report: Report, room: Room) -> Iterator[Line]:
-    """The gravest come last, where they cannot scroll away."""
+    """The gravest losses come last, where they cannot scroll away."""
     for name, label in _STAYING.items():
         if report.get(name):
             yield "", f"{label} that stay: {room.names(report[name], 3 * WIDTH)}"
@@ -51,10 +60,10 @@ def note_sentences(report: Report, room: Room) -> Iterator[Line]:
 
 
 def left_sentences(report: Report, room: Room) -> Iterator[Line]:
-    """Only the names, for where the reasons have been given already."""
-    for name, label in _LEFT.items():
-        if report.get(name):
-            yield "bad", f"{label}: {room.resources(report[name], _MOST_PATHS)}"
+    """Name what was left, without the reasons, which each host's report has given."""
+    for field, label in _LEFT.items():
+        if report.get(field):
+            yield "bad", f"{label}: {room.resources(report[field], _MOST_PATHS)}"
 
 
 def credential_sentences(report: Report, room: Room) -> Iterator[Line]:
@@ -69,13 +78,13 @@ def credential_sentences(report: Report, room: Room) -> Iterator[Line]:
         yield "bad", f"A credential of the node {where}: {reason}"
 
 
-def _once_each(deleted: Sequence[Report]) -> Iterator[Report]:
+def _once_each(deleted: Sequence[Deleted]) -> Iterator[Deleted]:
     """A path may be gone through more than once."""
     for alike in grouped(deleted, lambda e: (e["kind"], e["id"], e.get("foreign"))).values():
         yield {**alike[0], "what": " + ".join(filter(None, (e.get("what") for e in alike)))}
 
 
-def _own_state(deleted: Sequence[Report], room: Room) -> str:
+def _own_state(deleted: Sequence[Deleted], room: Room) -> str:
     paths = [entry for entry in deleted if entry["kind"] == "path"]
     others = [entry for entry in deleted if entry["kind"] != "path"]
     if room.fits(len(deleted), _MOST_IN_FULL):
@@ -86,7 +95,7 @@ def _own_state(deleted: Sequence[Report], room: Room) -> str:
     return "; ".join(filter(None, [made, rest]))
 
 
-def _rescued(rescued: Sequence[Report], room: Room) -> Iterator[Line]:
+def _rescued(rescued: Sequence[Rescued], room: Room) -> Iterator[Line]:
     for kept in (kept for kept in rescued if kept["kind"] == "log"):
         yield "~", f"Rescued: {kept['id']} may hold originals, so it is moved to {kept['place']}"
     rescued = [kept for kept in rescued if kept["kind"] != "log"]
@@ -102,5 +111,5 @@ def _rescued(rescued: Sequence[Report], room: Room) -> Iterator[Line]:
         yield "~", f"Rescued to {folder}, {what}: {room.resources(group, _MOST_PATHS)}"
 
 
-def _how_and_where(kept: Report) -> tuple[bool, tuple[str, ...]]:
+def _how_and_where(kept: Rescued) -> tuple[bool, tuple[str, ...]]:
     return bool(kept.get("moved")), tuple(os.path.dirname(kept["place"]).split("/")[:_RUN_DEPTH])

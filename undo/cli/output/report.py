@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from hostundo.undo.cli.output.ending import (
-    UNDOING,
     ending_lines,
     foreign_differences,
     has_run,
@@ -21,13 +20,14 @@ from hostundo.undo.cli.output.losses import (
 from hostundo.undo.cli.output.problems import problem_list
 from hostundo.undo.cli.output.steps import brief_step_lines, step_lines
 from hostundo.undo.cli.output.terminal import Line, paragraphs
-from hostundo.undo.model.reports import Report
+from hostundo.undo.model.reports import Leftover, Report
+from hostundo.undo.model.requests import UNDOING
 
 _HEIGHT = 22  # of a screen, less the host's name and the next prompt
 _BETWEEN = 4  # the empty lines between the parts, and the word on folding
 _FEWEST_DIFFERENCES = 6
 _LONGEST_DIFF = 60
-_FROM_THE_RUN = ("hook-failed", "unexplained-content", "write-failed")  # warnings in no plan
+_RUN_WARNINGS = ("hook-failed", "unexplained-content", "write-failed")  # no plan shows these
 
 
 def report_lines(
@@ -92,24 +92,20 @@ def _step_lines(report: Report, room: Room, spare: int) -> list[Line]:
 def _remarks(report: Report, room: Room, plan_shown: bool) -> Iterator[Line]:
     # A plan's warnings are not told again, under the plan or beside the leftovers they became.
     told = plan_shown or report.get("leftovers") or report.get("forgotten")
-    warnings = [w for w in report.get("warnings", ()) if not told or w["code"] in _FROM_THE_RUN]
-    forgotten = [
+    warnings = [w for w in report.get("warnings", ()) if not told or w["code"] in _RUN_WARNINGS]
+    forgotten: list[Leftover] = [
         {**found, "fix": ""} if "--forget" in found["fix"] else found
         for found in report.get("forgotten", ())
     ]
-    report = {**report, "warnings": warnings, "forgotten": forgotten}
     if has_run(report):
         yield from paragraphs(note_sentences(report, room))
-        report["notes"] = ()
-    for style, label, name in (
-        ("", "Note", "notes"),
-        ("~", "Warning", "warnings"),
-        ("bad", "Blocker", "blockers"),
-        ("~", "Not undoable", "not_undoable"),
-        ("~", "Given up", "forgotten"),
-        ("bad", "Leftover", "leftovers"),
-    ):
-        yield from problem_list(style, label, report.get(name, ()), room)
+    else:
+        yield from problem_list("", "Note", report.get("notes", ()), room)
+    yield from problem_list("~", "Warning", warnings, room)
+    yield from problem_list("bad", "Blocker", report.get("blockers", ()), room)
+    yield from problem_list("~", "Not undoable", report.get("not_undoable", ()), room)
+    yield from problem_list("~", "Given up", forgotten, room)
+    yield from problem_list("bad", "Leftover", report.get("leftovers", ()), room)
 
 
 def _foreign_lines(report: Report, room: Room, most: int) -> list[Line]:

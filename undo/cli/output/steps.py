@@ -9,7 +9,7 @@ from itertools import groupby
 
 from hostundo.undo.cli.output.folding import Room, by_folder, grouped, kinds_counted
 from hostundo.undo.cli.output.terminal import WIDTH, Line, wrapped
-from hostundo.undo.model.reports import Report
+from hostundo.undo.model.reports import ShownStep
 
 _ACTIONS = {
     "create": ("+", "created"),
@@ -27,7 +27,7 @@ _MOST_WHEN_FOLDED = 8
 _MOST_STRAYS = 20
 
 
-def step_lines(steps: Sequence[Report], room: Room, *, done: bool = False) -> Iterator[Line]:
+def step_lines(steps: Sequence[ShownStep], room: Room, *, done: bool = False) -> Iterator[Line]:
     """Until it is `done`, a destructive step is never folded."""
     shown = _fold_crowds([_as_mask(step) for step in _fold_interfaces(steps, room)], room, done)
     for is_ours, group in groupby(sorted(shown, key=_is_our_boot_file), key=_is_our_boot_file):
@@ -38,7 +38,7 @@ def step_lines(steps: Sequence[Report], room: Room, *, done: bool = False) -> It
             yield from _resource_lines(list(parts))
 
 
-def brief_step_lines(steps: Sequence[Report], room: Room, most: int) -> list[Line]:
+def brief_step_lines(steps: Sequence[ShownStep], room: Room, most: int) -> list[Line]:
     """A line for each kind and action if `most` allows that, and else only their numbers."""
     shown, lines = [_as_mask(step) for step in _fold_interfaces(steps, room)], []
     for (kind, action), group in grouped(shown, _kind_and_action).items():
@@ -48,25 +48,25 @@ def brief_step_lines(steps: Sequence[Report], room: Room, most: int) -> list[Lin
     return lines if len(lines) <= most else wrapped("", f"Steps: {kinds_counted(steps)}.", "  ")
 
 
-def _kind_and_action(step: Report) -> tuple[str, str]:
+def _kind_and_action(step: ShownStep) -> tuple[str, str]:
     return step["kind"], step["action"]
 
 
-def _fold_crowds(steps: Sequence[Report], room: Room, done: bool) -> list[Report]:
+def _fold_crowds(steps: Sequence[ShownStep], room: Room, done: bool) -> list[ShownStep]:
     """Where one kind has a great many steps, one step stands for each folder of them."""
     foldable = [
         step for step in steps if not step["for_boot"] and (done or not step["destructive"])
     ]
-    instead: dict[int, Report | None] = {}
+    instead: dict[int, ShownStep | None] = {}
     for crowd in grouped(foldable, _kind_and_action).values():
         for title, group in () if room.fits(len(crowd), _MOST_OF_A_KIND) else _folds(crowd, room):
             instead.update(dict.fromkeys(map(id, group)))
-            bare = {"title": title, "fields": [], "diff": [], "destructive": ""}
-            instead[id(group[0])] = {**group[0], **bare}
+            bare: ShownStep = {**group[0], "fields": [], "diff": [], "destructive": ""}
+            instead[id(group[0])] = {**bare, "title": title}
     return [shown for step in steps if (shown := instead.get(id(step), step))]
 
 
-def _folds(crowd: list[Report], room: Room) -> Iterator[tuple[str, list[Report]]]:
+def _folds(crowd: list[ShownStep], room: Room) -> Iterator[tuple[str, list[ShownStep]]]:
     most = _MOST_WHEN_FOLDED * room.screens
     if not all(step["title"].startswith("/") for step in crowd):
         yield room.names([step["title"] for step in crowd[most:]], WIDTH // 2), crowd[most:]
@@ -78,12 +78,12 @@ def _folds(crowd: list[Report], room: Room) -> Iterator[tuple[str, list[Report]]
             yield room.folder(top, [step["title"] for step in group]), group
 
 
-def _is_our_boot_file(step: Report) -> bool:
+def _is_our_boot_file(step: ShownStep) -> bool:
     """Not fstab or a unit of the host's, though those too are changed for the sake of boot."""
-    return bool(step["for_boot"]) and step["kind"] in ("path", "mask")
+    return step["for_boot"] and step["kind"] in ("path", "mask")
 
 
-def _resource_lines(parts: list[Report]) -> Iterator[Line]:
+def _resource_lines(parts: list[ShownStep]) -> Iterator[Line]:
     first = parts[0]
     symbol = _ACTIONS[first["action"]][0]
     head = f"  {symbol} {first['kind']} {first['title']}"
@@ -102,7 +102,7 @@ def _resource_lines(parts: list[Report]) -> Iterator[Line]:
             yield from wrapped("bad", f"{_INDENT}! {line}", f"{_INDENT}  ")
 
 
-def _as_mask(step: Report) -> Report:
+def _as_mask(step: ShownStep) -> ShownStep:
     """A unit's link to /dev/null, by the name that people know it by."""
     unit = _UNIT_FILE.fullmatch(step["id"])
     if unit and len(step["fields"]) == 1 and list(step["fields"][0]) in _MASKING:
@@ -110,9 +110,9 @@ def _as_mask(step: Report) -> Report:
     return step
 
 
-def _fold_interfaces(steps: Sequence[Report], room: Room) -> Iterator[Report]:
+def _fold_interfaces(steps: Sequence[ShownStep], room: Room) -> Iterator[ShownStep]:
     """A key that is put back in the same way on several interfaces is one line."""
-    alike: dict[object, list[tuple[Report, re.Match[str] | None]]] = {}
+    alike: dict[object, list[tuple[ShownStep, re.Match[str] | None]]] = {}
     for position, step in enumerate(steps):
         key = _PER_INTERFACE.fullmatch(step["id"]) if step["undo"] else None
         likeness = (key[1], key[3], str(step["fields"])) if key else position
@@ -138,7 +138,7 @@ def _value(value: object) -> str:
     return value if isinstance(value, str) and value else json.dumps(value, ensure_ascii=False)
 
 
-def totals(steps: Sequence[Report], *, done: bool) -> str:
+def totals(steps: Sequence[ShownStep], *, done: bool) -> str:
     parts = []
     for action, (_, past) in _ACTIONS.items():
         number = sum(step["action"] == action for step in steps)

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from hostundo.undo.model.context import Context
 from hostundo.undo.model.errors import EXPECTED, HostundoError, explain
 from hostundo.undo.model.phrases import how_it_ended
-from hostundo.undo.model.reports import Report
+from hostundo.undo.model.reports import Problem, Report, problem
 from hostundo.undo.model.resource import Key, State
 from hostundo.undo.system import programs
 
@@ -53,7 +53,7 @@ class Hook(NamedTuple):
         return Key(KIND, f"{self.event} {self.path}")
 
 
-def listed(wants: Wants) -> list[Report]:
+def listed(wants: Wants) -> list[State]:
     """Every hook, by name and then in the order of its spec."""
     entries = [
         {"name": name, **dict(zip(("on", "run"), key.id.split(" ", 1))), **wanted}
@@ -82,16 +82,16 @@ def for_prepare(context: Context) -> tuple[list[Hook], list[Hook]]:
     return find(wants, f"{PREPARE}.before"), find(wants, f"{PREPARE}.after")
 
 
-def about(plan: Report) -> Report:
+def about(plan: Report) -> State:
     """What a hook is told of a plan: what changes, and never a value."""
-    steps = [{name: step[name] for name in ("kind", "id", "action")} for step in plan["steps"]]
+    steps = [{"kind": s["kind"], "id": s["id"], "action": s["action"]} for s in plan["steps"]]
     return {"name": plan["name"], "steps": steps}
 
 
 @contextmanager
 def around(
     context: Context, operation: str, *, give_up: bool = False, **details: Any
-) -> Iterator[list[Report]]:
+) -> Iterator[list[Problem]]:
     """Run the hooks of "node.stop", "node.wipe" or "host.reset" round a block.
 
         with hooks.around(context, "host.reset", name=name) as warnings:
@@ -121,9 +121,9 @@ def around(
 
 
 def run_all(
-    context: Context, hooks: Sequence[Hook], details: Report, held: Mapping[str, int] | None = None
-) -> list[Report]:
-    """Returns a warning for each that failed, and raises at one that is required."""
+    context: Context, hooks: Sequence[Hook], details: State, held: Mapping[str, int] | None = None
+) -> list[Problem]:
+    """Run the hooks. Each that fails is returned as a warning, or raises if it is required."""
     warnings = []
     for hook in hooks:
         try:
@@ -134,12 +134,12 @@ def run_all(
                 message = f"the {hook.event} hook {hook.path} failed: {explain(error)}"
                 fix = fix or "put the hook right, or give it `required: false`"
                 raise HostundoError(message, code="hook-failed", fix=fix) from None
-            told = {"code": "hook-failed", "message": f"it failed: {explain(error)}", "fix": fix}
-            warnings.append({**hook.key._asdict(), **told})
+            message = f"it failed: {explain(error)}"
+            warnings.append(problem(hook.key, message, code="hook-failed", fix=fix))
     return warnings
 
 
-def run(context: Context, hook: Hook, details: Report, held: int | None = None) -> str:
+def run(context: Context, hook: Hook, details: State, held: int | None = None) -> str:
     """Run one hook, and return its output. `held` is its file as it was before an undo."""
     told = {"format": 1, "event": hook.event, "host": os.uname().nodename, **details}
     with _program(context, hook, held) as program:

@@ -6,10 +6,11 @@ import json
 from collections.abc import Iterator
 
 from hostundo.undo.kinds.hook import hooks
-from hostundo.undo.model.checks import BLOCKER, WARNING, Finding, unknown
+from hostundo.undo.model.checks import BLOCKER, WARNING, Finding, Severity, unknown
 from hostundo.undo.model.context import Context
 from hostundo.undo.model.errors import EXPECTED, HostundoError
 from hostundo.undo.model.reports import Report
+from hostundo.undo.model.resource import State
 
 
 def ask_hooks(context: Context, plan: Report) -> Iterator[Finding]:
@@ -19,7 +20,7 @@ def ask_hooks(context: Context, plan: Report) -> Iterator[Finding]:
             yield from _ask(context, hook, hooks.about(plan))
 
 
-def _ask(context: Context, hook: hooks.Hook, details: Report) -> list[Finding]:
+def _ask(context: Context, hook: hooks.Hook, details: State) -> list[Finding]:
     try:
         answer = _parse_answer(hooks.run(context, hook, details))
     except EXPECTED as error:
@@ -31,7 +32,7 @@ def _ask(context: Context, hook: hooks.Hook, details: Report) -> list[Finding]:
     ]
 
 
-def _parse_answer(output: str) -> dict[str, list[dict[str, str]]]:
+def _parse_answer(output: str) -> dict[Severity, list[dict[str, str]]]:
     def is_finding(found: object) -> bool:
         if not isinstance(found, dict) or found.keys() - {"fix"} != {"code", "message"}:
             return False

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from contextlib import suppress
 
-from hostundo.undo.model.reports import Report
+from hostundo.undo.model.requests import Request
 from hostundo.undo.model.resource import State
 from hostundo.undo.system import disk
 from hostundo.undo.system.programs import decode
@@ -13,7 +13,7 @@ from hostundo.undo.system.programs import decode
 _IDENTITY = ("user", "sudo", "client", "port", "key")
 
 
-def of(request: Report) -> State:
+def of(request: Request) -> State:
     """Whether `sudo` ran us, and over SSH the `user`, `client`, `address` and `port`.
 
     The controller adds the login's `method` and public `key`, where it knows them.

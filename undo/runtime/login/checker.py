@@ -49,7 +49,7 @@ class Checker:
 
 
 def read_text(path: str) -> str:
-    """Nothing for what cannot be read: that is for the program itself to complain of."""
+    """An unreadable file counts as empty, since the program itself will complain of it."""
     with suppress(OSError):
         if os.path.isfile(path):
             return decode(disk.read(path) or b"")

@@ -87,7 +87,7 @@ class Service:
         return words
 
     def _options(self) -> list[str]:
-        """Nothing if they cannot be told, as behind a wrapper or with systemd's specifiers."""
+        """The daemon's options, or none if a wrapper or systemd's specifiers hide them."""
         program, *words = self._command() or [""]
         if os.path.basename(program) != "sshd" or "%" in "".join(self._all("ExecStart")):
             return []
