@@ -6,7 +6,6 @@ documented way out of it. Otherwise it rests until a reset has given back the wh
 
 from typing import NamedTuple
 
-from tests.histories import left_out
 from tests.histories.memory_host import (
     BOOT_UNIT,
     CONFIGURATION,
@@ -42,8 +41,7 @@ def play(moves):
     """Every history ends with a reset."""
     judge = Judge()
     for move in [*moves, Move("reset")]:
-        if not judge.abandoned:
-            judge.play(move)
+        judge.play(move)
     return judge
 
 
@@ -91,9 +89,6 @@ class Judge:
         self.stale = set()  # services that watch a file that we changed after they loaded it
         self.troubled = False  # whether a write may be half done
         self.faults = self.comparisons = 0  # how many struck, and how often the model was asked
-        # For the cases in left_out.py.
-        self.abandoned = False
-        self.boots_with_dropped_effect = set()
 
     def play(self, move):
         self.number += 1
@@ -103,8 +98,6 @@ class Judge:
             self._reboot()
         else:
             self._run(move)
-        if self.abandoned:
-            return
         require(not self.host.unrecorded, "recorded first", self.host.unrecorded)
         if self.model and not self.unfinished:
             self._compare()
@@ -152,16 +145,11 @@ class Judge:
         report = self._request(move, fault=move.fault, **token)
         struck, outcome = host.struck, report["outcome"] if report else "killed"
         self.faults += struck
-        if self.model and left_out.drops_an_effect(self.model, move):
-            self.boots_with_dropped_effect.add(host.boot)
         if struck and move.fault.what == "power cut":
             host.disk.cut_power()
             self.troubled = True
             self._reboot()
-        undone = move.guard and self._settle_guard(move, report)
-        self.abandoned = self._is_left_out(move, undone)
-        if self.abandoned:
-            return
+        undone = move.guard and self._end_guard(move, report)
         calm = not (struck or self.troubled)
         if not struck:
             require(outcome in (*SUCCESS, "blocked"), "only a fault fails a run", report)
@@ -175,11 +163,7 @@ class Judge:
         if outcome in SUCCESS and not undone and move[:2] == ("reset", None):
             self._require_given_back()
 
-    def _is_left_out(self, move, undone):
-        went_back = undone or move.action == "rollback"
-        return went_back and self.boots_with_dropped_effect - {self.host.boot}
-
-    def _settle_guard(self, move, report):
+    def _end_guard(self, move, report):
         """Whether the guard took the run back."""
         armed = report and report.get("guard") == "armed"
         if armed and move.guard == "confirm":
@@ -212,7 +196,6 @@ class Judge:
             kept = not text or text == host.read(file)["text"] or text in host.rescued()
             require(kept, "nobody's data is lost", file, text)
         self.model, self.unfinished, self.troubled = Model(), None, False
-        self.boots_with_dropped_effect = set()
         self.model.files = {file: host.read(file) for file in FILES}
         self.stale.clear()
 
@@ -229,8 +212,6 @@ class Judge:
             return
         if unfinished:
             cut_short, number, boot, configuration = unfinished
-            if plain == cut_short and left_out.retry_for_another_name(old, move):
-                return
             if cut_short.action == "apply" and report.get("of", {}).get("move") == number:
                 self.model = old.without_rollback()
             elif plain == cut_short:
@@ -259,8 +240,6 @@ class Judge:
             if self.host.loaded[name] == now or not self.host.read(name)["running"]:
                 self.stale.discard(name)
             file_undone = now != configuration and not self.model.wanted(CONFIGURATION)
-            if left_out.watcher_leaves_with_anothers_file(name, old, self.model):
-                self.stale.discard(name)
             if file_undone or (stands and name in (move.spec or ())):
                 require(name not in self.stale, "a service follows its file", name)
             if not self.model.wanted(name):

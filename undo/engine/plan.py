@@ -163,9 +163,9 @@ class Plan:
     def _add(self, candidates: Iterable[Step]) -> None:
         steps = [step for step in candidates if self.steps.setdefault(step.key, step) is step]
         self._unread.update(step for step in steps if not self.context.knows(step.key.kind))
-        # An undo of what we never wrote only forgets it, so needs no reading.
+        # An undo of what we never wrote only forgets it, unless a file that it watches goes too.
         for step in steps:
-            if step.undo and self._state_to_restore(step) is None:
+            if step.undo and self._state_to_restore(step) is None and not step.watches:
                 step.leave("")
                 self._unread.add(step)
         for kind, group in self.context.by_kind(s for s in steps if s not in self._unread):
@@ -198,9 +198,7 @@ class Plan:
             dropped = {name: original.get(name) for name in self._fields_once_wanted(step)}
             step.target = kind.resolve(step, {**dropped, **step.wanted})
             step.watches = kind.watches(step.wanted) if isinstance(kind, Watches) else []
-        elif step.undo:
-            recorded = self._state_to_restore(step)
-            assert recorded is not None
+        elif step.undo and (recorded := self._state_to_restore(step)) is not None:
             # Where we left it as it was, any change since is not ours to take back. An effect is
             # different: drift in its cause changes it too.
             if not entry.is_finished or entry.last_written != recorded or not entry.wants:
@@ -229,10 +227,14 @@ class Plan:
                     elif not step.undo and key not in affected:
                         affected[key] = self._step(key)
         entries = self.context.entries
-        for step in (step for step in self.steps.values() if not step.undo):
-            for key in (key for key in step.effects if key not in self.wants):
-                if key in entries and not entries[key].is_finished and key not in self.steps:
-                    affected.setdefault(key, self._step(key))  # from a run that was cut short
+        for step in self.steps.values():  # a run that was cut short may have written the cause
+            for key in step.effects:
+                if key in self.steps or key not in entries or entries[key].is_finished:
+                    continue
+                if key in self.wants:
+                    affected.setdefault(key, self._goal(key))
+                elif not step.undo:
+                    affected.setdefault(key, self._step(key))
         self._add([step for key, step in affected.items() if key not in self.steps])
         for step in affected.values():
             step.affected = True

@@ -62,7 +62,11 @@ def _plan(point: RollbackPoint, context: PlanContext, wants: Wants) -> Plan:
             if prior and key not in context.entries:  # the run undid it, and forgot it
                 undone = prior._replace(wants={}, last_written=prior.original, before=None)
                 context.entries[key] = undone
-    return Plan(context, wants, (), recorded)
+    # What the apply let go of, but kept as an effect, has not been written at boot since.
+    rebooted = context.host.ledger.last_apply.get("boot") != context.boot
+    effects = (key for key, entry in context.entries.items() if not entry.wants)
+    scope = [key for key in effects if key in point.prior] if rebooted else []
+    return Plan(context, wants, scope, recorded)
 
 
 def roll_back(point: RollbackPoint, run: Run) -> Report:
