@@ -9,8 +9,7 @@ from pyinfra.context import ctx_state
 
 from hostundo.deploy.spec.loading import Spec, load_spec
 from hostundo.operations.base.native import Commands, converge, host_operation, perform
-from hostundo.undo.model.errors import HostundoError
-from hostundo.undo.model.requests import Request
+from hostundo.undo.model import HostundoError, Request
 
 
 @cache

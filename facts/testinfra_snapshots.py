@@ -8,10 +8,9 @@ from typing import Any
 from hostundo.facts.transport.payload import Payload
 from hostundo.facts.transport.testinfra_engine import TestinfraEngine
 from hostundo.undo.cli.output.report import report_lines
-from hostundo.undo.model.errors import HostundoError
+from hostundo.undo.model import HostundoError, Report, Request
 from hostundo.undo.model.phrases import count, printable
-from hostundo.undo.model.reports import Difference, Report
-from hostundo.undo.model.requests import Request
+from hostundo.undo.model.reports import Difference
 from hostundo.undo.snapshot import Snapshot, show
 from hostundo.undo.snapshot.compare import compare
 from hostundo.undo.snapshot.format import dumps, loads

@@ -20,7 +20,7 @@ from hostundo.inventories.names import (
     setting_problem,
 )
 from hostundo.inventories.user_code import user_code
-from hostundo.undo.model.errors import HostundoError
+from hostundo.undo.model import HostundoError
 
 _YAML = (".yaml", ".yml")
 _FILE_SUFFIXES = (*_YAML, ".py", ".ini", ".json", ".toml", ".txt", ".cfg")

@@ -11,7 +11,7 @@ from subprocess import CalledProcessError
 from pyinfra.api.exceptions import NoConnectorError, NoGroupError, NoHostError
 
 from hostundo.operations.base.discretion import discreet, may_hold_a_secret
-from hostundo.undo.model.errors import HostundoError, explain
+from hostundo.undo.model import HostundoError, explain
 
 # The start of a syntax error, up to where it quotes anything but a bracket.
 _UP_TO_A_QUOTE = re.compile(r"(f-string: )?([^'\":]|'[][(){}:,=]')*")

@@ -14,7 +14,7 @@ import yaml
 from hostundo.operations.base.discretion import HIDDEN
 from hostundo.operations.base.problems import UNKNOWN_KEY, Place, Problem
 from hostundo.operations.base.values import Scalar
-from hostundo.undo.model.errors import HostundoError, explain
+from hostundo.undo.model import HostundoError, explain
 from hostundo.undo.model.phrases import in_units
 
 SIZE_LIMIT = 16 << 20
@@ -57,7 +57,7 @@ class Document:
                 return Problem((*place[: end - 1], HIDDEN), f"{message}; {_QUOTE_IT}")
         return problem
 
-    def require_sound(self) -> None:
+    def raise_problems(self) -> None:
         found = [f"{file}:{line}: {text}" for file, line, text in sorted(set(self.problems))]
         if len(found) > 1:
             shown = [f"{len(found)} problems", *found[:MAX_PROBLEMS]]

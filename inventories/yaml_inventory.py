@@ -51,14 +51,14 @@ def read_groups(file: str) -> Groups:
     groups["all"] = (list(hosts.items()), _data(document, top.get("data"), ("data",)))
     if not hosts and not document.problems:
         document.blame(Problem((), "it names no host; list them under `hosts:` or `groups:`"))
-    document.require_sound()
+    document.raise_problems()
     return groups
 
 
 def read_group_data(file: str) -> Data:
     document = read_yaml(file)
     data = _data(document, document.value, ())
-    document.require_sound()
+    document.raise_problems()
     return data
 
 

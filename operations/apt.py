@@ -9,7 +9,7 @@ from hostundo.operations.base.native import OWNER, Commands, add, host_operation
 from hostundo.operations.base.section import Expansion, section
 from hostundo.operations.base.values import Model, matching
 from hostundo.operations.edits import line_change
-from hostundo.undo.model.resource import Change
+from hostundo.undo.model import Change
 
 DebianPackage = Annotated[str, matching(r"[a-z0-9][a-z0-9+.-]+", "the name of a Debian package")]
 

@@ -11,7 +11,7 @@ from hostundo.operations.base.section import Expansion, section
 from hostundo.operations.base.values import Model
 from hostundo.operations.cdi_spec import CdiSpec, require_distinct
 from hostundo.undo.kinds.cdi.specs import our_file
-from hostundo.undo.model.resource import Change
+from hostundo.undo.model import Change
 
 NVIDIA_KIND = "nvidia.com/gpu"
 

@@ -19,7 +19,7 @@ from hostundo.operations.base.values import (
 )
 from hostundo.undo.kinds.edit.json_text import canonical
 from hostundo.undo.kinds.edit.parts import json_selector, line_selector, split_id
-from hostundo.undo.model.resource import Change
+from hostundo.undo.model import Change
 
 
 def _json(value: Any, at: Place = ()) -> Any:

@@ -13,8 +13,7 @@ from hostundo.operations.base.templates import Template
 from hostundo.operations.base.values import AbsolutePath, Mode, OneLine
 from hostundo.operations.sources.items import Item, refusal
 from hostundo.operations.sources.origin import Origin
-from hostundo.undo.model.errors import EXPECTED, explain
-from hostundo.undo.model.resource import Change, State
+from hostundo.undo.model import EXPECTED, Change, State, explain
 
 _FORMS = ("content", "source", "url", "link", "directory", "absent")
 _NOT_ALLOWED_WITH = {

@@ -9,8 +9,7 @@ from hostundo.operations.base.native import OWNER, Commands, add, host_operation
 from hostundo.operations.base.section import Expansion, section
 from hostundo.operations.base.values import Model, matching
 from hostundo.undo.kinds.firewall import body
-from hostundo.undo.model.errors import HostundoError
-from hostundo.undo.model.resource import Change
+from hostundo.undo.model import Change, HostundoError
 from hostundo.undo.snapshot import iptables_twin
 
 _FORM = 'a family (ip, ip6, inet, arp, bridge or netdev) and a table\'s name, such as "inet guard"'

@@ -11,7 +11,7 @@ from hostundo.operations.base.native import OWNER, Commands, add, host_operation
 from hostundo.operations.base.section import Expansion, section
 from hostundo.operations.base.values import AbsolutePath, Model
 from hostundo.undo.kinds.hook.hooks import EVENTS, KIND, PREFLIGHT, events_of
-from hostundo.undo.model.resource import Change
+from hostundo.undo.model import Change
 
 
 def _event(pattern: str) -> str:

@@ -18,7 +18,7 @@ from hostundo.operations.sources.origin import Origin
 from hostundo.operations.units import Unit, unit_changes
 from hostundo.undo.kinds.localdns import resolver, supervisor
 from hostundo.undo.kinds.localdns.kind import SERVICE
-from hostundo.undo.model.resource import Change
+from hostundo.undo.model import Change
 from hostundo.undo.runtime import boot_unit
 from hostundo.undo.store import places
 

@@ -6,7 +6,7 @@ from typing import Annotated
 from hostundo.operations.base.native import OWNER, Commands, add, host_operation
 from hostundo.operations.base.section import Expansion, section
 from hostundo.operations.base.values import matching
-from hostundo.undo.model.resource import Change
+from hostundo.undo.model import Change
 
 ModuleName = Annotated[
     str, matching(r"(?a)\w[\w-]{0,54}", "a module name, such as br_netfilter, with no .ko")

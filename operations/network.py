@@ -12,7 +12,7 @@ from hostundo.operations.base.values import Model, matching
 from hostundo.undo.kinds.network.attributes import IP
 from hostundo.undo.kinds.network.routes import MAIN, route_id
 from hostundo.undo.kinds.network.rules import rule_id
-from hostundo.undo.model.resource import Change, State
+from hostundo.undo.model import Change, State
 
 _ALL_BITS = 0xFFFFFFFF
 _TABLES = {"main": MAIN, "default": 253, "local": 255}

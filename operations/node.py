@@ -10,7 +10,7 @@ from hostundo.operations.base.native import OWNER, Commands, add, host_operation
 from hostundo.operations.base.section import Expansion, section
 from hostundo.operations.base.values import AbsolutePath, Model, UnitName, matching
 from hostundo.undo.kinds.firewall.body import FAMILY
-from hostundo.undo.model.resource import Change, State
+from hostundo.undo.model import Change, State
 from hostundo.undo.node import products
 from hostundo.undo.node.bounds import path_objection, unit_objection
 from hostundo.undo.node.claims import PATHS

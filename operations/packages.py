@@ -6,7 +6,7 @@ from typing import Annotated
 from hostundo.operations.base.native import OWNER, Commands, add, host_operation
 from hostundo.operations.base.section import Expansion, section
 from hostundo.operations.base.values import matching
-from hostundo.undo.model.resource import Change
+from hostundo.undo.model import Change
 
 # To apt, a name that ends in - asks for a removal.
 PackageName = Annotated[

@@ -6,8 +6,7 @@ from importlib.metadata import entry_points
 from hostundo.operations.base.native import OWNER, Commands, add, host_operation
 from hostundo.operations.base.section import SECTIONS, Expansion, register_kind, section
 from hostundo.operations.base.values import Model
-from hostundo.undo.model.errors import HostundoError, explain
-from hostundo.undo.model.resource import Change
+from hostundo.undo.model import Change, HostundoError, explain
 
 __all__ = [
     "OWNER", "Change", "Commands", "Expansion", "Model", "add", "host_operation", "register_kind",

@@ -12,9 +12,8 @@ from pyinfra.context import ctx_host
 from hostundo.operations.base.native import Commands, is_executing
 from hostundo.operations.base.recording import OpenRecording, open_on
 from hostundo.undo.cli.output.report import report_lines
-from hostundo.undo.model.errors import HostundoError
+from hostundo.undo.model import HostundoError, Report
 from hostundo.undo.model.phrases import printable
-from hostundo.undo.model.reports import Report
 from hostundo.undo.recording import require_name
 
 _INSIDE = "hostundo_inside_recorded"

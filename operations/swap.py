@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from hostundo.operations.base.native import OWNER, Commands, add, host_operation
 from hostundo.operations.base.section import Expansion, section
-from hostundo.undo.model.resource import Change
+from hostundo.undo.model import Change
 
 
 @section("swap", bool)

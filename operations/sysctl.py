@@ -8,7 +8,7 @@ from pydantic import BeforeValidator, WithJsonSchema
 from hostundo.operations.base.native import OWNER, Commands, add, host_operation
 from hostundo.operations.base.section import Expansion, section
 from hostundo.operations.base.values import matching
-from hostundo.undo.model.resource import Change
+from hostundo.undo.model import Change
 
 
 def _text(value: object) -> str:

@@ -8,7 +8,7 @@ from pydantic import AfterValidator, Field, model_validator
 from hostundo.operations.base.native import OWNER, Commands, add, host_operation
 from hostundo.operations.base.section import Expansion, section
 from hostundo.operations.base.values import AbsolutePath, Model, UnitName
-from hostundo.undo.model.resource import Change
+from hostundo.undo.model import Change
 from hostundo.undo.runtime.boot_unit import NODE_UNITS
 from hostundo.undo.system.systemd import UNIT_FOLDER
 

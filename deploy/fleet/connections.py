@@ -21,7 +21,7 @@ from hostundo.deploy.fleet.known_hosts import aliases, known_hosts, unless_revok
 from hostundo.facts.transport import ssh
 from hostundo.inventories.reader import read_inventory, select
 from hostundo.undo.cli.parser import SUDO_PASSWORD_VARIABLE, Arguments
-from hostundo.undo.model.errors import HostundoError
+from hostundo.undo.model import HostundoError
 
 _SYSTEM_CONFIG = "/etc/ssh/ssh_config"
 _SPELLINGS = {"true": "yes", "false": "no"}

@@ -2,7 +2,7 @@
 
 from hostundo.facts.transport.rollout import remembered
 from hostundo.undo.cli.target import Reports
-from hostundo.undo.model.reports import Report
+from hostundo.undo.model import Report
 
 
 def outside_rollout(statuses: Reports, rollout: str | None) -> Reports:

@@ -6,9 +6,7 @@ from hostundo.deploy.spec.saved_plan import HostPlan, SavedPlan
 from hostundo.facts.transport.payload import Payload
 from hostundo.facts.transport.pyinfra_engine import PyinfraEngine
 from hostundo.operations.base.section import expand
-from hostundo.undo.model.reports import Report
-from hostundo.undo.model.requests import Request
-from hostundo.undo.model.resource import Change
+from hostundo.undo.model import Change, Report, Request
 
 
 class SpecRequests:

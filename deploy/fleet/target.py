@@ -21,9 +21,8 @@ from hostundo.facts.transport.rollout import carry_out
 from hostundo.undo.cli.output.hosts import fold
 from hostundo.undo.cli.parser import SUDO_PASSWORD_VARIABLE, Arguments
 from hostundo.undo.cli.target import Reports
-from hostundo.undo.model.errors import HostundoError
-from hostundo.undo.model.reports import Outcome, Report, ShownStep
-from hostundo.undo.model.requests import Request
+from hostundo.undo.model import HostundoError, Report, Request
+from hostundo.undo.model.reports import Outcome, ShownStep
 from hostundo.undo.store.contents import digest
 
 if TYPE_CHECKING:

@@ -4,7 +4,7 @@ import json
 from pathlib import Path
 
 from hostundo.undo.cli.flow import JSON_FORMAT
-from hostundo.undo.model.errors import HostundoError
+from hostundo.undo.model import HostundoError
 
 PROFILES = Path(__file__).parents[1] / "profiles"
 

@@ -45,7 +45,7 @@ def load_spec(file: str) -> Spec:
         sections[name] = rendered if rendered.varies else models.get(name)
         for problem in rendered.certain(problems):
             merged.blame(problem)
-    merged.require_sound()
+    merged.raise_problems()
     return Spec(header.name, sections)
 
 

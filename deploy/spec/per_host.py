@@ -12,7 +12,7 @@ from hostundo.operations.base.problems import NUMBER_FOR_TEXT, Place, Problem, v
 from hostundo.operations.base.section import PerHost
 from hostundo.operations.base.templates import SpecTemplate, for_host, is_per_host
 from hostundo.operations.base.values import Scalar
-from hostundo.undo.model.errors import HostundoError
+from hostundo.undo.model import HostundoError
 
 _PUBLIC_SECTIONS = ("apt", "hooks", "modules", "network", "node", "packages", "swap", "sysctl")
 _PUBLIC_KEYS = ("enabled", "group", "link", "masked", "mode", "owner", "running", "sha256")
@@ -64,7 +64,7 @@ class RenderedSection(PerHost):
             if from_host and isinstance(text := _value_at(value, place[1:]), str):
                 message = message.replace(repr(text), "its value")  # perhaps a secret
             document.blame(Problem(place, f"{for_host(variables)}{message}"))
-        document.require_sound()
+        document.raise_problems()
         return models[self._name]
 
     def _find_templates(self, value: Any, place: Place) -> None:
@@ -126,7 +126,7 @@ class RenderedSection(PerHost):
                 message = f"{for_host(variables)}two keys both come to {discreet(name)}; keep one"
                 twice = replace(self._spec, problems=[])
                 twice.blame(Problem(at, message))
-                twice.require_sound()
+                twice.raise_problems()
             entry = self._render(inner, at, (*now, name), variables, written_at)
             if entry is not None or at not in self._values:
                 entries[name] = entry

@@ -10,10 +10,8 @@ from pydantic import BaseModel, ConfigDict
 
 from hostundo.facts.transport.payload import Payload
 from hostundo.undo.cli.parser import Arguments
-from hostundo.undo.model.errors import HostundoError
+from hostundo.undo.model import Change, HostundoError, Report, State
 from hostundo.undo.model.phrases import first_few, in_units
-from hostundo.undo.model.reports import Report
-from hostundo.undo.model.resource import Change, State
 from hostundo.undo.store.contents import digest
 from hostundo.undo.system import disk
 

@@ -8,7 +8,7 @@ from hostundo.facts.transport.engine import Engine, Lines
 from hostundo.facts.transport.payload import Payload
 from hostundo.inventories.sandbox import Host
 from hostundo.operations.base.section import expand
-from hostundo.undo.model.reports import Report
+from hostundo.undo.model import Report
 
 
 class Direct(Engine):

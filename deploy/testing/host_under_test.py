@@ -5,9 +5,7 @@ from typing import Any
 
 from hostundo.facts.testinfra_snapshots import File, Snapshots, Texts
 from hostundo.facts.transport.payload import Payload
-from hostundo.undo.model.errors import HostundoError
-from hostundo.undo.model.reports import Report
-from hostundo.undo.model.requests import Request
+from hostundo.undo.model import HostundoError, Report, Request
 
 
 class HostUnderTest(Snapshots):

@@ -14,7 +14,7 @@ from types import CodeType
 
 from hostundo import undo
 from hostundo.undo import VERSION
-from hostundo.undo.model.errors import HostundoError
+from hostundo.undo.model import HostundoError
 from hostundo.undo.runtime.libraries import PYROUTE2
 from hostundo.undo.store.contents import digest
 

@@ -8,9 +8,8 @@ from typing import Any
 from hostundo.facts.transport import wire
 from hostundo.facts.transport.guard import guarded
 from hostundo.facts.transport.payload import Payload
-from hostundo.undo.model.errors import HostundoError
-from hostundo.undo.model.reports import Report
-from hostundo.undo.model.requests import REVERSIBLE, Request
+from hostundo.undo.model import HostundoError, Report, Request
+from hostundo.undo.model.requests import REVERSIBLE
 from hostundo.undo.runtime import libraries
 from hostundo.undo.runtime.guard import WINDOW
 

@@ -6,9 +6,9 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
-from hostundo.undo.model.errors import HostundoError
-from hostundo.undo.model.reports import Report, failure
-from hostundo.undo.model.requests import REVERSIBLE, UNDOING, Request
+from hostundo.undo.model import HostundoError, Report, Request
+from hostundo.undo.model.reports import failure
+from hostundo.undo.model.requests import REVERSIBLE, UNDOING
 from hostundo.undo.model.verdict import concluded, taken_back
 from hostundo.undo.runtime import guard
 

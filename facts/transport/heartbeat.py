@@ -6,7 +6,7 @@ from contextlib import suppress
 import gevent
 
 from hostundo.facts.transport.pyinfra_engine import PyinfraEngine
-from hostundo.undo.model.errors import HostundoError
+from hostundo.undo.model import HostundoError
 from hostundo.undo.runtime import guard
 
 

@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
 
 from hostundo.facts.transport import bundle
-from hostundo.undo.model.resource import State
+from hostundo.undo.model import State
 from hostundo.undo.runtime import libraries
 from hostundo.undo.store.contents import digest, digest_chunks, read_chunks
 

@@ -19,7 +19,7 @@ from pyinfra.connectors.util import (
 from hostundo.facts.transport import ssh, wire
 from hostundo.facts.transport.engine import Engine, Lines, RequestLines
 from hostundo.facts.transport.session import Session
-from hostundo.undo.model.errors import HostundoError
+from hostundo.undo.model import HostundoError
 
 TIMEOUT = 30.0
 FRESH_LOGIN_TIMEOUT = 10.0

@@ -13,9 +13,8 @@ from pyinfra.api import State
 
 from hostundo.facts.transport.payload import Payload
 from hostundo.facts.transport.pyinfra_engine import PyinfraEngine
-from hostundo.undo.model.errors import HostundoError
-from hostundo.undo.model.reports import Report
-from hostundo.undo.model.requests import REVERSIBLE, Request
+from hostundo.undo.model import HostundoError, Report, Request
+from hostundo.undo.model.requests import REVERSIBLE
 
 _FOUND_DONE = "the report was lost with the connection; a new login finds nothing left to do"
 

@@ -8,9 +8,9 @@ from shlex import quote
 
 from hostundo.facts.transport import bundle
 from hostundo.facts.transport.payload import Payload
-from hostundo.undo.model.errors import HostundoError
-from hostundo.undo.model.reports import Outcome, Report, failure
-from hostundo.undo.model.requests import ANSWERED_MARK, END_MARK, REPORT_MARK, Request
+from hostundo.undo.model import HostundoError, Report, Request
+from hostundo.undo.model.reports import Outcome, failure
+from hostundo.undo.model.requests import ANSWERED_MARK, END_MARK, REPORT_MARK
 from hostundo.undo.store import places
 
 _TOO_OLD = 86

@@ -11,7 +11,7 @@ from jinja2 import StrictUndefined, Undefined, nodes, pass_context
 from jinja2.compiler import CodeGenerator, Frame
 from jinja2.visitor import NodeTransformer
 
-from hostundo.undo.model.errors import HostundoError
+from hostundo.undo.model import HostundoError
 
 LOOKUPS = (nodes.Name, nodes.Getattr, nodes.Getitem)
 

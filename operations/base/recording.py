@@ -11,8 +11,7 @@ from hostundo.facts.transport.heartbeat import Heartbeat
 from hostundo.facts.transport.payload import Payload
 from hostundo.facts.transport.pyinfra_engine import PyinfraEngine
 from hostundo.facts.transport.rollout import rollout_id
-from hostundo.undo.model.reports import Report
-from hostundo.undo.model.requests import Request
+from hostundo.undo.model import Report, Request
 
 _KEY = "hostundo_recording"
 

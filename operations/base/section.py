@@ -15,10 +15,7 @@ from hostundo.facts.transport.engine import Engine
 from hostundo.facts.transport.payload import Payload
 from hostundo.operations.base.budget import unlimited
 from hostundo.undo.kinds import KINDS
-from hostundo.undo.model.errors import EXPECTED, HostundoError, explain
-from hostundo.undo.model.kind import Kind
-from hostundo.undo.model.reports import Report
-from hostundo.undo.model.resource import Change, State
+from hostundo.undo.model import EXPECTED, Change, HostundoError, Kind, Report, State, explain
 
 
 @dataclass

@@ -14,7 +14,7 @@ from jinja2 import StrictUndefined, TemplateNotFound, TemplateSyntaxError, Undef
 from jinja2.utils import missing
 
 from hostundo.operations.base.budget import OVERRUNS, overrun
-from hostundo.undo.model.errors import HostundoError
+from hostundo.undo.model import HostundoError
 
 UNNAMED = "<template>"  # what Jinja2 calls one that it was given as text
 

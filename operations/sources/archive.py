@@ -18,7 +18,7 @@ from hostundo.operations.base.discretion import discreet
 from hostundo.operations.sources.archive_entries import Entry, Tally, entries
 from hostundo.operations.sources.cache import store
 from hostundo.operations.sources.items import Item, refusal
-from hostundo.undo.model.errors import HostundoError
+from hostundo.undo.model import HostundoError
 
 # zipfile raises RuntimeError for encryption, and for a compression that it lacks. tarfile lets
 # ValueError, IndexError and OverflowError out of a damaged header.

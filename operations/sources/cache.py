@@ -7,7 +7,7 @@ from pathlib import Path
 from tempfile import NamedTemporaryFile
 
 from hostundo.operations.sources.items import too_large
-from hostundo.undo.model.errors import HostundoError
+from hostundo.undo.model import HostundoError
 from hostundo.undo.store.contents import CHUNK, SAVE_LIMIT
 
 

@@ -9,7 +9,7 @@ from urllib.parse import quote, unquote_to_bytes, urlsplit
 from hostundo.facts.transport.payload import hash_file
 from hostundo.operations.sources import cache
 from hostundo.operations.sources.items import too_large
-from hostundo.undo.model.errors import HostundoError
+from hostundo.undo.model import HostundoError
 from hostundo.undo.store.contents import SAVE_LIMIT
 
 SILENCE_TIMEOUT = 30

@@ -17,8 +17,8 @@ FAULTS = {
     "__init__": "raise SystemExit(7)",
     "read": "return {'value': b'not JSON'}",
     "restore": "return None",
+    "same": "return 1 / 0",
     "review": "raise OSError('no')",
-    "describe": "raise KeyError('no')",
     "write": "raise RuntimeError('no')",
 }
 
@@ -82,7 +82,7 @@ def test_a_host_needs_no_plugin_on_the_controller(bare, cli, installed):
 def test_a_plugin_that_breaks_on_the_host_blocks_no_other_undo(bare, cli, plugin):
     methods = "".join(
         f"    if 'FAULT {name}' in fault:\n        def {name}(self, *_): {body}\n"
-        for name, body in FAULTS.items()
+        for name, body in {**FAULTS, "describe": "raise KeyError"}.items()
     )
     append(
         plugin / "hostundo_xattrs/kind.py",
@@ -100,7 +100,7 @@ def test_a_plugin_that_breaks_on_the_host_blocks_no_other_undo(bare, cli, plugin
         assert "the plugin hostundo_xattrs fails on this host" in said, fault
         assert bare.run(f"test ! -e /etc/ours; {VALUE}").stdout == "ops", fault
         cli(bare, "apply", 'files: {/etc/ours: {content: "ours"}}', "--yes")
-    bare.run("rm /dev/shm/fault; hostundo reset --yes")
+    bare.run("echo FAULT describe > /dev/shm/fault; hostundo reset --yes")  # undo needs no words
     assert_same(original, observe(bare))
 
 
@@ -136,3 +136,30 @@ def test_a_plugin_that_cannot_load_gets_one_error(bare, cli, plugin, added, said
     assert said in errors
     assert "pip uninstall hostundo-xattrs" in errors
     cli(bare, "reset", "--yes", **having(plugin))
+
+
+def test_a_plugin_that_cannot_plan_its_undo_stops_no_rollback(bare, cli, plugin):
+    append(plugin / "hostundo_xattrs/kind.py", "Xattr.review = lambda _, s: s[0].wanted['value']\n")
+    failing = SPEC + "commands: {x: {check: 'false', do: 'exit 9', undo: 'true'}}"
+    report = cli.json(bare, "apply", failing, "--yes", status=1, **having(plugin))["hosts"][
+        bare.name
+    ]
+    assert "exit status 9" in report["error"]["message"]
+    assert [left["kind"] for left in report["leftovers"]] == ["xattr"]
+    bare.run("test ! -e /etc/ours")
+
+
+def test_a_broken_plugin_keeps_only_its_own_files_for_boot(bare, cli, plugin):
+    derives = """
+from hostundo.undo.model import Change
+from hostundo.undo.model.protocols import Derives
+class Xattr(Xattr, Derives):
+    def derive(self, wanted):
+        assert not os.path.exists('/dev/shm/fault')
+        return [Change('path', '/etc/derived', {'type': 'directory'})]
+"""
+    append(plugin / "hostundo_xattrs/kind.py", derives)
+    cli(bare, "apply", SPEC, "--yes", **having(plugin))
+    cli(bare, "apply", "name: other\nsysctl: {net.ipv4.ip_forward: 1}", "--yes")
+    bare.run("touch /dev/shm/fault; hostundo reset --name other --yes; test -d /etc/derived")
+    assert "hostundo" not in bare.run("ls /etc/sysctl.d").stdout

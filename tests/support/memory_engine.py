@@ -85,8 +85,8 @@ def _import_module(name):
         return os_module(lambda: host.disk)
     if name in _STAND_INS or name.partition(".")[0] != "hostundo":
         return StandIn(__name__=name, **_STAND_INS.get(name, {}))
+    _import_module(name.rpartition(".")[0] or "typing")  # a package may import its modules
     if COPY + name not in sys.modules:
-        _import_module(name.rpartition(".")[0] or "typing")
         module = sys.modules[COPY + name] = ModuleType(COPY + name)
         module.__builtins__ = _BUILTINS
         exec(SourceFileLoader(name, find_spec(name).origin).get_code(name), vars(module))

@@ -56,3 +56,13 @@ def test_a_checkpoint_with_other_classes_is_ignored(bare):
             data = f"{version}\n".encode() + pickled
             bare.write(f"{HOME}/log.checkpoint", crc32(data).to_bytes(4, "big") + data)
             assert engine.ask("status", "unchanged") == status
+
+
+def test_a_rollback_that_can_log_no_step_keeps_the_log_for_a_retry(bare):
+    engine = Direct(bare)
+    engine.apply("files: {/etc/ours: {content: x}}")
+    engine.apply("name: default")
+    bare.run("mkfifo /etc/ours")
+    engine.ask("rollback", "leftovers")
+    bare.run("rm /etc/ours; hostundo rollback --yes")
+    assert bare.read("/etc/ours") == "x"

@@ -7,15 +7,14 @@ import os
 from hostundo.undo.actions.common import guarded
 from hostundo.undo.engine.context import PlanContext
 from hostundo.undo.engine.host import Host
-from hostundo.undo.engine.plan import Plan, without
+from hostundo.undo.engine.plan import Plan
 from hostundo.undo.engine.report import plan_report, require_approved, run_report
 from hostundo.undo.engine.run import StrictRun
 from hostundo.undo.engine.unused import discard_unused
+from hostundo.undo.engine.wants import without
 from hostundo.undo.kinds.hook import hooks
-from hostundo.undo.model.errors import HostundoError
-from hostundo.undo.model.reports import Report, failure
-from hostundo.undo.model.requests import Request
-from hostundo.undo.model.resource import Key, State
+from hostundo.undo.model import HostundoError, Key, Report, Request, State
+from hostundo.undo.model.reports import failure
 from hostundo.undo.model.verdict import taken_back
 from hostundo.undo.runtime import guard, install, space
 from hostundo.undo.runtime.boot import await_boot
@@ -78,7 +77,7 @@ def _check_host(context: PlanContext, report: Report) -> None:
 
 def _steps(request: Request, host: Host) -> Plan:
     host.ledger = Ledger.open()
-    host.ledger.require_whole()
+    host.ledger.require_undamaged()
     launcher.check()
     name, context = request["name"] or "", PlanContext(host, "apply")
     wants = without(host.ledger.wants, () if request.get("additive") else [name])

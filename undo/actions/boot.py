@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from hostundo.undo.engine.context import PlanContext
 from hostundo.undo.engine.host import Host
-from hostundo.undo.engine.plan import Plan, without
+from hostundo.undo.engine.plan import Plan
 from hostundo.undo.engine.report import plan_report, run_report
 from hostundo.undo.engine.run import Run
-from hostundo.undo.model.reports import Report
-from hostundo.undo.model.requests import Request
+from hostundo.undo.engine.wants import without
+from hostundo.undo.model import Report, Request
 from hostundo.undo.runtime.boot import is_due
 from hostundo.undo.store.ledger import Ledger
 from hostundo.undo.store.lock import locked
@@ -22,7 +22,7 @@ def boot(request: Request, host: Host) -> Report:
         return _UNCHANGED
     with locked():
         ledger = host.ledger = Ledger.open()
-        ledger.require_whole()
+        ledger.require_undamaged()
         if not is_due(ledger, host):
             return _UNCHANGED
         wants, context = without(ledger.wants, ()), PlanContext(host, "boot")

@@ -6,12 +6,12 @@ from typing import TypeVar
 
 from hostundo.undo.engine.context import PlanContext
 from hostundo.undo.engine.host import Host
-from hostundo.undo.engine.plan import Plan, without
+from hostundo.undo.engine.plan import Plan
 from hostundo.undo.engine.report import plan_report
+from hostundo.undo.engine.wants import without
 from hostundo.undo.kinds.files import intents
-from hostundo.undo.model.reports import Problem, Report, ShownStep
-from hostundo.undo.model.requests import Request
-from hostundo.undo.model.resource import Step
+from hostundo.undo.model import Report, Request, Step
+from hostundo.undo.model.reports import Problem, ShownStep
 from hostundo.undo.store.ledger import Ledger
 
 Finding = TypeVar("Finding", ShownStep, Problem)
@@ -23,7 +23,7 @@ def check(request: Request, host: Host) -> Report:
     With a spec's `name` and `changes`, it compares the host with those too.
     """
     ledger = host.ledger = Ledger.open()
-    ledger.require_whole()
+    ledger.require_undamaged()
     wants = without(ledger.wants, ())
     drift = plan_report(Plan(PlanContext(host, "check"), wants, list(wants)))
     host.contents.missing.clear()

@@ -7,15 +7,13 @@ import os
 from hostundo.undo.actions.common import guarded
 from hostundo.undo.engine.context import PlanContext
 from hostundo.undo.engine.host import Host
-from hostundo.undo.engine.plan import Plan, without
+from hostundo.undo.engine.plan import Plan
 from hostundo.undo.engine.report import plan_report, require_approved, run_report
 from hostundo.undo.engine.run import Run
+from hostundo.undo.engine.wants import without
 from hostundo.undo.kinds.files.in_place import finish_writes
 from hostundo.undo.kinds.hook import hooks
-from hostundo.undo.model.errors import HostundoError
-from hostundo.undo.model.reports import Report
-from hostundo.undo.model.requests import Request
-from hostundo.undo.model.resource import State
+from hostundo.undo.model import HostundoError, Report, Request, State
 from hostundo.undo.node.claims import Claim, logged, of_sort
 from hostundo.undo.node.cleanup import LEVELS
 from hostundo.undo.node.planning import add_cleanup
@@ -62,7 +60,7 @@ def _running_units(plan: Plan) -> list[str]:
 
 def _look(request: Request, host: Host) -> tuple[Plan, Report]:
     ledger = host.ledger = Ledger.open()
-    ledger.require_whole()
+    ledger.require_undamaged()
     wants, context = without(ledger.wants, ()), PlanContext(host, "cleanup")
     claims = [claim for claim in logged(context) if claim.step.key in wants]
     plan = Plan(context, wants, keys := [claim.step.key for claim in claims])

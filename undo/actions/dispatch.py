@@ -10,9 +10,9 @@ from hostundo.undo.actions import ACTIONS
 from hostundo.undo.engine.host import Host
 from hostundo.undo.engine.registry import Registry, load
 from hostundo.undo.kinds import KINDS
-from hostundo.undo.model.errors import EXPECTED, HostundoError
-from hostundo.undo.model.reports import Report, failure
-from hostundo.undo.model.requests import Action, Request
+from hostundo.undo.model import EXPECTED, HostundoError, Report, Request
+from hostundo.undo.model.reports import failure
+from hostundo.undo.model.requests import Action
 from hostundo.undo.runtime import boot_unit, libraries
 from hostundo.undo.store import places, rescue
 
@@ -39,13 +39,12 @@ def dispatch(request: Request, host: Host) -> Report:
             from hostundo.undo.recording.abandoned import close_first
 
             action = partial(close_first, action)
-        with libraries.importable(host):
-            if libraries.has_plugins(host):
-                from hostundo.undo.runtime.plugins import with_plugins
+        if libraries.has_plugins(host):
+            from hostundo.undo.runtime import plugins
 
-                report = with_plugins(partial(action, request, host), host)
-            else:
-                report = action(request, host)
+            plugins.register(host)
+        with libraries.importable(host):
+            report = action(request, host)
     except (*EXPECTED, libraries.Lacking) as error:
         report = failure(error)
     if report.get("error", {}).get("code") == "guard-pending":

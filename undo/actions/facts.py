@@ -7,8 +7,7 @@ import sys
 
 from hostundo.undo.engine.host import Host
 from hostundo.undo.kinds.localdns import resolver
-from hostundo.undo.model.reports import Report
-from hostundo.undo.model.requests import Request
+from hostundo.undo.model import Report, Request
 from hostundo.undo.system import disk
 from hostundo.undo.system.programs import decode, find_program
 

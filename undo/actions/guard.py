@@ -8,9 +8,8 @@ import time
 
 from hostundo.undo.actions.common.guarded import conclude
 from hostundo.undo.engine.host import Host
-from hostundo.undo.model.errors import HostundoError
-from hostundo.undo.model.reports import Fate, Report
-from hostundo.undo.model.requests import Request
+from hostundo.undo.model import HostundoError, Report, Request
+from hostundo.undo.model.reports import Fate
 from hostundo.undo.runtime import guard, install, uninstall
 from hostundo.undo.runtime.boot import await_boot
 from hostundo.undo.store import launcher, places

@@ -7,10 +7,8 @@ import os
 from hostundo.undo.actions.common import guarded
 from hostundo.undo.engine.context import PlanContext
 from hostundo.undo.engine.host import Host
-from hostundo.undo.model.errors import EXPECTED, HostundoError
-from hostundo.undo.model.reports import Outcome, Report, failure
-from hostundo.undo.model.requests import Request
-from hostundo.undo.model.resource import State
+from hostundo.undo.model import EXPECTED, HostundoError, Report, Request, State
+from hostundo.undo.model.reports import Outcome, failure
 from hostundo.undo.recording import abandoned, child, closing, manifest, paths, require_name
 from hostundo.undo.runtime import guard, install, space, uninstall
 from hostundo.undo.runtime.boot import await_boot
@@ -72,7 +70,7 @@ def _look(request: Request, host: Host, name: str, tops: list[str]) -> Report:
     if "command" in request:
         child.require_runnable(request["command"])
     ledger = host.ledger = Ledger.open()
-    ledger.require_whole()
+    ledger.require_undamaged()
     _require_own_name(ledger, name)
     launcher.check()
     if not request.get("dry"):

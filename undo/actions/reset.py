@@ -7,12 +7,13 @@ from functools import partial
 from hostundo.undo.actions.common import guarded
 from hostundo.undo.actions.common.undoing import plan_undo
 from hostundo.undo.engine.host import Host
-from hostundo.undo.engine.plan import Plan, without
+from hostundo.undo.engine.plan import Plan
 from hostundo.undo.engine.report import plan_report, require_approved, run_report
 from hostundo.undo.engine.run import Run
+from hostundo.undo.engine.wants import without
 from hostundo.undo.kinds.hook import hooks
-from hostundo.undo.model.reports import Problem, Report, leftover, problem
-from hostundo.undo.model.requests import Request
+from hostundo.undo.model import Report, Request
+from hostundo.undo.model.reports import Problem, leftover, problem
 from hostundo.undo.model.verdict import joined
 from hostundo.undo.runtime import guard, install, space, uninstall
 from hostundo.undo.runtime.boot import await_boot

@@ -5,9 +5,8 @@ from __future__ import annotations
 import os
 
 from hostundo.undo.engine.host import Host
-from hostundo.undo.model.errors import HostundoError
-from hostundo.undo.model.reports import Difference, Report
-from hostundo.undo.model.requests import Request
+from hostundo.undo.model import HostundoError, Report, Request
+from hostundo.undo.model.reports import Difference
 from hostundo.undo.snapshot.capture import retake, take
 from hostundo.undo.snapshot.compare import compare
 from hostundo.undo.store import places

@@ -4,8 +4,7 @@ from __future__ import annotations
 
 from hostundo.undo.engine.host import Host
 from hostundo.undo.kinds.hook import hooks
-from hostundo.undo.model.reports import Report
-from hostundo.undo.model.requests import Request
+from hostundo.undo.model import Report, Request
 from hostundo.undo.runtime import guard
 from hostundo.undo.store.ledger import Ledger
 from hostundo.undo.store.log import Log

@@ -5,8 +5,7 @@ from __future__ import annotations
 from hostundo.undo.actions.dispatch import load_action
 from hostundo.undo.engine.context import PlanContext
 from hostundo.undo.engine.host import Host
-from hostundo.undo.model.reports import Report
-from hostundo.undo.model.requests import Request
+from hostundo.undo.model import Report, Request
 from hostundo.undo.store.ledger import Ledger
 
 

@@ -7,7 +7,7 @@ from typing import cast
 from hostundo.undo.cli.flow import change, finish
 from hostundo.undo.cli.parser import Arguments
 from hostundo.undo.cli.target import Target
-from hostundo.undo.model.requests import Request
+from hostundo.undo.model import Request
 
 _REQUEST_OPTIONS = ("name", "strict", "forget", "level", "no_rescue", "control_plane")
 

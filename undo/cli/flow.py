@@ -15,10 +15,9 @@ from hostundo.undo.cli.output.problems import problem_lines
 from hostundo.undo.cli.output.terminal import show
 from hostundo.undo.cli.parser import Arguments
 from hostundo.undo.cli.target import Reports, Target
-from hostundo.undo.model.errors import EXPECTED, HostundoError
+from hostundo.undo.model import EXPECTED, HostundoError, Request
 from hostundo.undo.model.phrases import count, printable
 from hostundo.undo.model.reports import Outcome, failure
-from hostundo.undo.model.requests import Request
 
 JSON_FORMAT = 1
 _STATUS: dict[Outcome, int] = {

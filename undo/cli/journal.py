@@ -6,8 +6,9 @@ import syslog
 
 from hostundo.undo.cli.output.folding import JOURNAL
 from hostundo.undo.cli.output.report import report_lines
+from hostundo.undo.model import Report
 from hostundo.undo.model.phrases import printable
-from hostundo.undo.model.reports import Report, ShownStep
+from hostundo.undo.model.reports import ShownStep
 
 
 def write(report: Report) -> None:

@@ -8,7 +8,7 @@ import sys
 from hostundo.undo.cli import commands, flow
 from hostundo.undo.cli.parser import Arguments, parse
 from hostundo.undo.cli.target import ThisHost
-from hostundo.undo.model.errors import HostundoError
+from hostundo.undo.model import HostundoError
 from hostundo.undo.store import places
 from hostundo.undo.system.programs import PATH
 

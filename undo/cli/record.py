@@ -8,8 +8,7 @@ import time
 from hostundo.undo.cli.flow import change
 from hostundo.undo.cli.parser import Arguments
 from hostundo.undo.cli.target import Target
-from hostundo.undo.model.errors import HostundoError
-from hostundo.undo.model.requests import Request
+from hostundo.undo.model import HostundoError, Request
 
 
 def record(arguments: Arguments, target: Target) -> int:

@@ -11,8 +11,9 @@ from contextlib import suppress
 
 from hostundo.undo.actions.dispatch import dispatch, open_host
 from hostundo.undo.engine.host import Host
-from hostundo.undo.model.reports import Report, failure
-from hostundo.undo.model.requests import ANSWERED_MARK, END_MARK, REPORT_MARK, Request
+from hostundo.undo.model import Report, Request
+from hostundo.undo.model.reports import failure
+from hostundo.undo.model.requests import ANSWERED_MARK, END_MARK, REPORT_MARK
 
 _LINE = 32_000
 

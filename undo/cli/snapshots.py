@@ -8,7 +8,7 @@ from hostundo.undo.actions.snapshot import differences_report
 from hostundo.undo.cli.flow import finish
 from hostundo.undo.cli.parser import Arguments
 from hostundo.undo.cli.target import Target
-from hostundo.undo.model.errors import HostundoError
+from hostundo.undo.model import HostundoError
 from hostundo.undo.snapshot import Snapshot
 from hostundo.undo.snapshot.compare import compare
 from hostundo.undo.snapshot.format import dumps, loads

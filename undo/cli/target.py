@@ -9,8 +9,7 @@ from typing import Protocol
 from hostundo.undo.actions.dispatch import open_host
 from hostundo.undo.cli.serving import handle, outlive_the_terminal
 from hostundo.undo.engine.host import Host
-from hostundo.undo.model.reports import Report
-from hostundo.undo.model.requests import Request
+from hostundo.undo.model import Report, Request
 
 Reports = dict[str, Report]  # by host
 

@@ -3,15 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import suppress
 from typing import Any, NamedTuple, TypeVar
 
 from hostundo.undo.engine.host import Host
-from hostundo.undo.model.errors import HostundoError
-from hostundo.undo.model.kind import Kind
+from hostundo.undo.model import EXPECTED, Entry, Key, Kind, State, Step
 from hostundo.undo.model.protocols import ChangesAtBoot, Files
 from hostundo.undo.model.requests import Action
-from hostundo.undo.model.resource import Entry, Key, State, Step
 
 T = TypeVar("T")
 Wants = dict[Key, dict[str, State]]
@@ -39,9 +36,12 @@ class PlanContext:
         self.reversible = False
         self.record: Callable[[Mapping[Key, Entry]], None] = _refuse_to_record
         self._kinds: dict[str, Kind] = {}
+        self._unusable: dict[str, Exception] = {}
         self._shared: dict[object, Any] = {}
 
     def kind(self, name: str) -> Kind:
+        if name in self._unusable:
+            raise self._unusable[name].with_traceback(None)
         if name not in self._kinds:
             self._kinds[name] = self.host.registry.create(name, self)
         return self._kinds[name]
@@ -49,10 +49,15 @@ class PlanContext:
     reader = kind
 
     def knows(self, name: str) -> bool:
-        if name not in self._kinds:
-            with suppress(HostundoError):
-                self.kind(name)
-        return name in self._kinds
+        try:
+            self.kind(name)
+        except EXPECTED as error:
+            self.disable(name, error)
+        return name not in self._unusable
+
+    def disable(self, name: str, error: Exception) -> None:
+        """Block this kind's steps with the error, and plan the rest without it."""
+        self._unusable[name] = error
 
     def offering(self, protocol: type[T], keys: Iterable[Key]) -> list[T]:
         """Those kinds of these resources that follow an optional protocol."""

@@ -6,13 +6,11 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Protocol
 
 from hostundo.undo.engine.context import PlanContext, Wants
-from hostundo.undo.model.errors import EXPECTED
-from hostundo.undo.model.kind import Description, Kind
-from hostundo.undo.model.protocols import Derives, Rebases, Watches
-from hostundo.undo.model.reports import Difference, Report
-from hostundo.undo.model.resource import REREAD_AFTER, Change, Entry, Key, Stage, State, Step
-
-DERIVED = "(boot)"  # owns what kinds derive; no spec can have this name
+from hostundo.undo.engine.wants import DERIVED, derive, merged
+from hostundo.undo.model import EXPECTED, Description, Entry, Key, Kind, Report, Stage, State, Step
+from hostundo.undo.model.protocols import Rebases, Watches
+from hostundo.undo.model.reports import Difference
+from hostundo.undo.model.resource import REREAD_AFTER
 
 
 class Phase(Protocol):
@@ -85,7 +83,9 @@ class Plan:
     def read_again(self) -> dict[Step, State]:
         """How everything that is not being undone stands just now."""
         states = {}
-        for kind, group in self.context.by_kind(s for s in self.steps.values() if not s.undo):
+        for kind, group in self.context.by_kind(
+            s for s in self.steps.values() if not (s.undo or s in self._unread)
+        ):
             found = kind.read_all([step.id for step in group])
             for step in group:
                 state = found[step.id]
@@ -142,23 +142,11 @@ class Plan:
         return step
 
     def _derive(self) -> list[Key]:
-        context, changes = self.context, list[Change]()
-        by_kind: dict[str, dict[str, State]] = {}
-        known = [key for key in self.wants if context.knows(key.kind)]
-        for key in known:
-            by_kind.setdefault(key.kind, {})[key.id] = _merged(self.wants[key])
-        for name, wanted in by_kind.items():
-            if isinstance(kind := context.kind(name), Derives):
-                changes += kind.derive(wanted)
-        if any(map(context.is_volatile, known)):
-            changes += context.host.registry.boot_changes(context)
-        if len(known) < len(self.wants):  # a kind that cannot be asked keeps what it derived
-            derived = ((key, e.wants) for key, e in context.entries.items() if DERIVED in e.wants)
-            changes[:0] = [Change(*key, wants[DERIVED]) for key, wants in derived]
-        keys = [Key(c.kind, context.kind(c.kind).identify(c.id)) for c in changes]
-        for key, change in zip(keys, changes):
-            self.wants.setdefault(key, {})[DERIVED] = change.wanted
-        return sorted(keys)
+        """Add what makes the wanted resources hold after a reboot, and return its keys."""
+        derived = derive(self.context, self.wants)
+        for key, wanted in derived.items():
+            self.wants.setdefault(key, {})[DERIVED] = wanted
+        return sorted(derived)
 
     def _add(self, candidates: Iterable[Step]) -> None:
         steps = [step for step in candidates if self.steps.setdefault(step.key, step) is step]
@@ -192,7 +180,7 @@ class Plan:
         kind, entry = self.context.kind(step.key.kind), step.entry
         step.target = step.found
         if step.wanted is not None:
-            if step.wants.keys() < entry.wants.keys() and step.wanted == _merged(entry.wants):
+            if step.wants.keys() < entry.wants.keys() and step.wanted == merged(entry.wants):
                 return  # one name lets go of it, and its drift is for the others to mend
             original = step.found if entry.original is None else entry.original
             dropped = {name: original.get(name) for name in self._fields_once_wanted(step)}
@@ -201,15 +189,15 @@ class Plan:
         elif step.undo and (recorded := self._state_to_restore(step)) is not None:
             # Where we left it as it was, any change since is not ours to take back. An effect is
             # different: drift in its cause changes it too.
-            if not entry.is_finished or entry.last_written != recorded or not entry.wants:
-                step.target = kind.restore(step, recorded)
+            is_ours = not entry.is_finished or entry.last_written != recorded or not entry.wants
+            step.target = kind.restore(step, recorded) if is_ours else step.found
         step.differs = not step.left_alone and not kind.same(step.found, step.target)
 
     def _fields_once_wanted(self, step: Step) -> State:
         """A run that was cut short has logged its wants, but not undone the fields it dropped."""
         point = self.context.host.ledger.rollback_point
         prior = point.prior.get(step.key) if point and not step.entry.is_finished else None
-        return {**_merged(prior.wants if prior else {}), **_merged(step.entry.wants)}
+        return {**merged(prior.wants if prior else {}), **merged(step.entry.wants)}
 
     def _spread(self) -> None:
         """Give a step to each resource that another step's write also changes."""
@@ -293,22 +281,8 @@ class Plan:
             step.blockers = [found for found in step.blockers if found["until"] not in coming]
 
 
-def without(wants: Wants, names: Iterable[str]) -> Wants:
-    """What is still wanted once these names are gone. What was derived is derived afresh."""
-    gone = {*names, DERIVED}
-    kept = {
-        key: {name: wanted for name, wanted in by_name.items() if name not in gone}
-        for key, by_name in wants.items()
-    }
-    return {key: by_name for key, by_name in kept.items() if by_name}
-
-
 def _rebased(kind: Kind, recorded: State, found: State) -> State:
     return kind.rebase(recorded, found) if isinstance(kind, Rebases) else recorded
-
-
-def _merged(wants: Mapping[str, State]) -> State:
-    return {field: value for wanted in wants.values() for field, value in wanted.items()}
 
 
 def _hit(watches: Sequence[str], files: Sequence[str]) -> bool:

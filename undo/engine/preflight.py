@@ -6,11 +6,10 @@ import os
 from collections.abc import Iterable, Iterator
 
 from hostundo.undo.engine.context import PlanContext
+from hostundo.undo.model import EXPECTED, Key, Report
 from hostundo.undo.model.checks import Check, Finding, reboot_needed, unknown
-from hostundo.undo.model.errors import EXPECTED
 from hostundo.undo.model.protocols import Checks
-from hostundo.undo.model.reports import Report, problem
-from hostundo.undo.model.resource import Key
+from hostundo.undo.model.reports import problem
 
 _REBOOT_REQUIRED = "/run/reboot-required"
 

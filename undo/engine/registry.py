@@ -6,10 +6,7 @@ from collections.abc import Callable, Iterable, Mapping
 from importlib import import_module
 from typing import Any
 
-from hostundo.undo.model.context import Context
-from hostundo.undo.model.errors import HostundoError
-from hostundo.undo.model.kind import Kind
-from hostundo.undo.model.resource import Change
+from hostundo.undo.model import Change, Context, HostundoError, Kind
 
 
 class Registry:

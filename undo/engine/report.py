@@ -6,12 +6,12 @@ import json
 from collections.abc import Iterable, Mapping
 from typing import TypeVar
 
-from hostundo.undo.engine.plan import DERIVED, Plan
+from hostundo.undo.engine.plan import Plan
 from hostundo.undo.engine.run import Run, changed_by_others
-from hostundo.undo.model.errors import HostundoError
+from hostundo.undo.engine.wants import DERIVED
+from hostundo.undo.model import HostundoError, Key, Report, State, Step
 from hostundo.undo.model.phrases import first_few
-from hostundo.undo.model.reports import Leftover, Note, Problem, Report, Rescued, ShownStep
-from hostundo.undo.model.resource import Key, State, Step
+from hostundo.undo.model.reports import Leftover, Note, Problem, Rescued, ShownStep
 from hostundo.undo.store.contents import digest
 
 Remark = TypeVar("Remark", Problem, Note, Leftover, Rescued)

@@ -9,12 +9,12 @@ from typing import Any
 
 from hostundo.undo.engine.plan import Plan
 from hostundo.undo.engine.run_log import RunLog
+from hostundo.undo.model import Entry, Key, Kind, Stage, State, Step
 from hostundo.undo.model.errors import EXPECTED, HostundoError, explain
-from hostundo.undo.model.kind import Kind
 from hostundo.undo.model.protocols import KnowsCredentials, Rescues, Saves
 from hostundo.undo.model.reports import Deleted, Leftover, Rescued
 from hostundo.undo.model.requests import REVERSIBLE
-from hostundo.undo.model.resource import REREAD_AFTER, Entry, Key, Stage, Step
+from hostundo.undo.model.resource import REREAD_AFTER
 from hostundo.undo.store import rescue
 from hostundo.undo.store.ledger import Ledger, entry_record
 from hostundo.undo.store.log import Record
@@ -27,6 +27,16 @@ def changed_by_others(kind: Kind, step: Step) -> bool:
         return False
     ours = (entry.last_written, entry.before, entry.original)
     return not any(state is not None and kind.same(step.found, state) for state in ours)
+
+
+def _verify(kind: Kind, step: Step, state: State | Exception) -> None:
+    if isinstance(state, Exception):
+        step.fail(f"it could not be read back: {explain(state)}")
+    elif step.effect:
+        step.target = state
+    elif not kind.same(state, step.target):
+        wrong = [name for name in step.target if step.target[name] != state.get(name)]
+        step.fail(f"after the write it still differs in: {', '.join(wrong)}")
 
 
 class Run:
@@ -114,13 +124,14 @@ class Run:
         self.host.contents.sync()
         changing = [step for step in steps if not step.leftovers]
         self._log(entry_record("change", step.key, self._entry(step)) for step in changing)
-        self._promise()
+        self._commit_length()
 
     def _protect(self, kind: Kind, step: Step) -> None:
         """Rescue others' version of a resource, and save what writing it back would need."""
         theirs = changed_by_others(kind, step)
         # A node that is being cleaned up must leave no copy, even of a credential from the spec.
-        credential = bool(theirs or self.plan.phase) and self._is_credential(step)
+        node_goes = self.plan.phase and not self.plan.phase.remains
+        credential = bool(theirs or node_goes) and self._is_credential(step)
         if theirs and credential:
             step.notes.append("it is a credential of the node's, so no copy of it is kept")
         elif theirs and isinstance(kind, Rescues):
@@ -190,19 +201,13 @@ class Run:
             except Exception as error:
                 states = {step.id: error for step in group}
             for step in group:
-                state = states[step.id]
-                if isinstance(state, Exception):
-                    step.fail(f"it could not be read back: {explain(state)}")
-                elif step.effect:
-                    step.target = state
-                elif not kind.same(state, step.target):
-                    wrong = [name for name in step.target if step.target[name] != state.get(name)]
-                    step.fail(f"after the write it still differs in: {', '.join(wrong)}")
+                with step.trying():
+                    _verify(kind, step, states[step.id])
         self._check()
 
     def _amend(self, entries: Mapping[Key, Entry]) -> None:
         self.log.write(entry_record("change", key, entry) for key, entry in entries.items())
-        self.log.promise()
+        self.log.commit_length()
         self.context.entries.update(entries)
 
     def _log(self, records: Iterable[Record]) -> None:
@@ -224,7 +229,7 @@ class Run:
         logged = Ledger.open().entries
         return any(s.key not in logged and s.target != s.entry.original for s in self.plan.due)
 
-    def _promise(self) -> None:
+    def _commit_length(self) -> None:
         """An undo makes no new original, so losing its records is no damage."""
 
 
@@ -243,5 +248,5 @@ class StrictRun(Run):
     def _needs_log(self) -> bool:
         return True
 
-    def _promise(self) -> None:
-        self.log.promise()
+    def _commit_length(self) -> None:
+        self.log.commit_length()

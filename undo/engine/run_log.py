@@ -40,5 +40,5 @@ class RunLog:
         for record in batch:
             self.ledger.fold(record)
 
-    def promise(self) -> None:
-        self.ledger.log.promise()
+    def commit_length(self) -> None:
+        self.ledger.log.commit_length()

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Iterable, Iterator
 
 from hostundo.undo.engine.context import PlanContext
 from hostundo.undo.engine.host import Host
+from hostundo.undo.model import EXPECTED, Key, State
 from hostundo.undo.model.protocols import Saves
-from hostundo.undo.model.resource import Key, State
+from hostundo.undo.store.contents import names_in
 from hostundo.undo.store.ledger import Ledger
 
 States = Iterable[tuple[Key, State]]
@@ -19,18 +21,19 @@ def discard_unused(
     """Delete contents that no `needed` state names: by default, those of a reset or rollback."""
     if stored := set(host.contents.stored() if among is None else among):
         named = contents_of(host, _restorable(host.ledger) if needed is None else needed)
-        for name in () if named is None else stored - named:
+        for name in stored - named:
             host.contents.discard(name)
 
 
-def contents_of(host: Host, states: States) -> set[str] | None:
-    """The contents that these states name, or None if a state's kind is not available."""
+def contents_of(host: Host, states: States) -> set[str]:
+    """The stored contents that these states name."""
     context, names = PlanContext(host, "check"), set[str]()
     for key, state in states:
-        if not context.knows(key.kind):
-            return None
-        if isinstance(kind := context.kind(key.kind), Saves):
-            names.update(filter(None, kind.contents_of(state)))
+        try:
+            if isinstance(kind := context.kind(key.kind), Saves):
+                names.update(filter(None, kind.contents_of(state)))
+        except EXPECTED:  # its kind is unknown or broken, so keep whatever it could mean
+            names |= names_in(json.dumps(state).encode())
     return names
 
 

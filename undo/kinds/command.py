@@ -7,11 +7,9 @@ import os
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 
-from hostundo.undo.model.errors import HostundoError
-from hostundo.undo.model.kind import Description, Kind
+from hostundo.undo.model import Description, HostundoError, Key, Kind, Stage, State, Step
 from hostundo.undo.model.phrases import how_it_ended, in_units
 from hostundo.undo.model.protocols import Saves
-from hostundo.undo.model.resource import Key, Stage, State, Step
 from hostundo.undo.store import places
 from hostundo.undo.system import disk
 from hostundo.undo.system.programs import Finished, run

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from hostundo.undo.model.context import Context
-from hostundo.undo.model.resource import Change
+from hostundo.undo.model import Change, Context
 
 
 def derived_file(context: Context, path: str, text: str, mode: int = 0o644) -> Change:

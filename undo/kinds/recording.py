@@ -4,11 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 
-from hostundo.undo.model.context import Context, StepView
-from hostundo.undo.model.kind import Description, Kind
+from hostundo.undo.model import Context, Description, Entry, Key, Kind, Stage, State, Step, StepView
 from hostundo.undo.model.phrases import RELOADING, first_few
 from hostundo.undo.model.protocols import Saves
-from hostundo.undo.model.resource import Entry, Key, Stage, State, Step
 from hostundo.undo.system import systemd
 
 
@@ -55,9 +53,6 @@ class Recording(Kind, Saves):
             if shared := [key for key in step.entry.effects if key not in self.context.steps]:
                 listed = first_few(shared, 5)
                 step.notes.append(f"another name has changed these too, so they stay: {listed}")
-
-    def save(self, step: Step) -> None:
-        """Do nothing: a recording has stored its rows by the time that it closes."""
 
     def contents_of(self, state: State) -> Iterable[str | None]:
         return [run.get("rows") for run in state.get("runs", ())]

@@ -20,8 +20,7 @@ class Files(ABC):
 
 
 class Saves(ABC):
-    @abstractmethod
-    def save(self, step: Step) -> None:
+    def save(self, step: Step) -> None:  # noqa: B027
         """Store whatever writing `step.found` back would need. This may amend `step.found`."""
 
     @abstractmethod

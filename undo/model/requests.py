@@ -29,8 +29,6 @@ class Request(TypedDict, total=False):
     guard: bool  # False turns off the guard, and the checks that logins still work
     token: str  # names the run, and asks for the guard to be armed
     login: Mapping[str, str]  # how the controller logged in: its `method`, and public `key`
-    plugins: dict[str, str]  # "module:class", by the name of the kind
-    libraries: dict[str, str]  # digests, by the name of the package
     # apply and check
     changes: Sequence[tuple[str, str, Json]]  # kind, id and wanted state
     additive: bool  # keep what the name wanted before

@@ -14,7 +14,7 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from hostundo.undo.kinds.network import traffic
-from hostundo.undo.model.resource import State
+from hostundo.undo.model import State
 from hostundo.undo.node import bpf
 from hostundo.undo.node.claims import Claim
 from hostundo.undo.node.named import Named, unique
@@ -48,14 +48,14 @@ class Attachments(Named):
     def listing(self) -> Mapping[str, Any]:
         iproute.require()
         pins = Pins(self.context, self.going)
-        of_node = pins.of_node() if all(claim.record for claim in pins.claims) else {}
+        node_objects = pins.node_objects() if all(claim.record for claim in pins.claims) else {}
         self._pinned = {}
         for path in (path for path, met in pins.listing().items() if met is Met.FILE):
-            with suppress(FileNotFoundError if path in of_node else OSError):
+            with suppress(FileNotFoundError if path in node_objects else OSError):
                 self._pinned[path] = {} if os.path.islink(path) else bpf.pinned(path)
         owners = {
-            pair: of_node[path]
-            for path in of_node.keys() & self._pinned.keys()
+            pair: node_objects[path]
+            for path in node_objects.keys() & self._pinned.keys()
             for pair in self._pinned[path].items()
         }
         found: dict[str, Attachment] = {}
@@ -109,7 +109,7 @@ class Attachments(Named):
         things = self.things.items()
         return {**super().select(), **{name: claim for name, one in things for claim in one.pins}}
 
-    def surroundings(self) -> State:
+    def host_state(self) -> State:
         return {"qdiscs": list(self._qdiscs.values())}
 
     def delete(self, names: Sequence[str]) -> None:

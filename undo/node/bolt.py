@@ -5,7 +5,7 @@ from __future__ import annotations
 import struct
 from collections.abc import Iterator
 
-from hostundo.undo.model.errors import HostundoError
+from hostundo.undo.model import HostundoError
 
 _MAGIC = 0xED0CDAED
 _PAGE = struct.Struct("=QHHI")  # id, flags, count, overflow

@@ -5,8 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import Any
 
-from hostundo.undo.model.context import Context
-from hostundo.undo.model.resource import Key, State, Step
+from hostundo.undo.model import Context, Key, State, Step
 
 KIND = "claim"
 PROCESSES = ("unit", "slice")

@@ -8,11 +8,9 @@ from functools import cached_property
 
 from hostundo.undo.engine.context import PlanContext
 from hostundo.undo.kinds.hook import hooks
-from hostundo.undo.model.errors import EXPECTED, explain
-from hostundo.undo.model.kind import Description
+from hostundo.undo.model import EXPECTED, Description, Key, Report, Stage, Step, explain
 from hostundo.undo.model.phrases import count, first_few, printable
-from hostundo.undo.model.reports import Difference, Problem, Remaining, Report
-from hostundo.undo.model.resource import Key, Stage, Step
+from hostundo.undo.model.reports import Difference, Problem, Remaining
 from hostundo.undo.node import (
     cgroup_mount,
     conntrack,
@@ -111,7 +109,7 @@ class Cleanup:
         wiped = families.IN_WIPE if "wipe" in self.levels else ()
         for family in (*families.BEFORE_UNMOUNT, *families.AFTER_UNMOUNT, *wiped):
             named = family(self.context, self.claims)
-            found = named.of_node() if named.claims else {}
+            found = named.node_objects() if named.claims else {}
             for claim in named.claims:
                 if names := [name for name in found if found[name] is claim]:
                     yield claim, f"deletes {first_few(names, _MOST_NAMES)}"

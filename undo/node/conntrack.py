@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 from hostundo.undo.kinds.firewall import live, netlink
 from hostundo.undo.kinds.network import addresses
-from hostundo.undo.model.context import Context
+from hostundo.undo.model import Context
 from hostundo.undo.node.claims import Claim
 from hostundo.undo.node.filtering import Chains, NftTables
 from hostundo.undo.node.networks import Address, node_networks
@@ -83,7 +83,7 @@ class _Owner:
         """The addresses in the node's legacy rules, and its other rules as the kernel has them."""
         chains, tables = Chains(self._context, self._claims), NftTables(self._context, self._claims)
         items = list(chains.rules_of_node()) if chains.claims else []
-        if names := tables.claims and tables.of_node():
+        if names := tables.claims and tables.node_objects():
             found = live.read(names.__contains__).values()
             items += (i for table in found for part in table.parts.values() for i in part.items)
         text = " ".join(str(item.data) for item in items)

@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-import os
 from glob import escape, glob
 
 from hostundo.undo.model.phrases import first_few
 from hostundo.undo.node.tree import Tree
-from hostundo.undo.system.folders import follow_links, within
+from hostundo.undo.system.folders import follow_links_above, within
 
 # Those of kubeadm, k3s and RKE2. With an external CA, only the manifests show a control plane.
 _CONTROL_PLANE_FILES = (
@@ -21,15 +20,12 @@ _ETCD = ("member/snap", "member/wal", "etcd/member/snap", "etcd/member/wal")  # 
 
 def review(tree: Tree) -> None:
     patterns = (*_CONTROL_PLANE_FILES, *(f"{escape(tree.root)}/{below}" for below in _ETCD))
-    paths = {_resolve_folder(path) for pattern in patterns for path in glob(pattern)}
-    if found := sorted(path for path in paths if within(path, tree.root) and tree.takes(path)):
+    paths = {follow_links_above(path) for pattern in patterns for path in glob(pattern)}
+    if found := sorted(
+        path for path in paths if within(path, tree.root) and tree.would_remove(path)
+    ):
         tree.claim.step.veto(
             f"this is a control plane, and the cluster may not outlive {first_few(found, 4)}",
             "control-plane",
             "back up etcd and the keys; then give --control-plane to reset or cleanup",
         )
-
-
-def _resolve_folder(path: str) -> str:
-    folder, name = os.path.split(path)
-    return os.path.join(follow_links(folder), name)

@@ -11,7 +11,7 @@ from glob import escape, glob
 from itertools import islice, product
 
 from hostundo.undo.kinds.files.reading import file_chunks
-from hostundo.undo.model.errors import EXPECTED, explain
+from hostundo.undo.model import EXPECTED, explain
 from hostundo.undo.node.claims import Claim
 from hostundo.undo.node.mount_owners import node_mounts, source_of
 from hostundo.undo.node.products import CREDENTIALS, DATABASES, Lists, Products, built_in

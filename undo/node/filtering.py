@@ -10,8 +10,7 @@ from typing import Any
 
 from hostundo.undo.kinds.firewall import iptables, live, netlink, proof
 from hostundo.undo.kinds.firewall.model import CHAIN, LEGACY, Item, Table, Tables
-from hostundo.undo.model.errors import HostundoError
-from hostundo.undo.model.resource import Key, State
+from hostundo.undo.model import HostundoError, Key, State
 from hostundo.undo.node.claims import Claim, of_sort
 from hostundo.undo.node.named import Named
 from hostundo.undo.node.sparing import cgroups_outside_pods, spare
@@ -60,12 +59,12 @@ class Chains(Named):
         return spare(super().select(), _cni_chains_of_others(self._tables))
 
     def rules_of_node(self) -> Iterator[Item]:
-        doomed = self.of_node()
+        doomed = self.node_objects()
         for label, table in self._tables.items():
             for name, chain in table.chains.items():
                 yield from chain.items if f"{label} {name}" in doomed else ()
 
-    def surroundings(self) -> State:
+    def host_state(self) -> State:
         return {"frame": self._frame}  # the tables and built-in chains that there are
 
     def delete_all(self) -> None:

@@ -7,10 +7,8 @@ from contextlib import suppress
 from glob import escape, glob
 from shlex import quote
 
-from hostundo.undo.model.context import Contents
-from hostundo.undo.model.errors import HostundoError
+from hostundo.undo.model import Contents, HostundoError, State, Step
 from hostundo.undo.model.phrases import first_few
-from hostundo.undo.model.resource import State, Step
 from hostundo.undo.node import bolt
 from hostundo.undo.node.tree import Tree
 from hostundo.undo.store.contents import ContentStore
@@ -28,7 +26,7 @@ StoredObject = tuple[str, str, str, bytes]  # namespace, images or containers, n
 def review(tree: Tree) -> None:
     """Veto a wipe, unless all that others have in the store was saved and so comes back."""
     for store in _stores(tree.root):
-        if tree.takes(f"{store}/{_DATABASE}") or tree.takes(f"{store}/{TASK_FOLDER}"):
+        if tree.would_remove(f"{store}/{_DATABASE}") or tree.would_remove(f"{store}/{TASK_FOLDER}"):
             _review(tree.claim.step, store, tree.saved, tree.trees.context.contents)
 
 

@@ -61,7 +61,7 @@ class VirtualServices(Named):
         sets = IpSets(self.context, self.going)
         return {
             (protocol, ip_address(address) if address else None, port)
-            for name in (sets.of_node() if sets.claims else ())
+            for name in (sets.node_objects() if sets.claims else ())
             if any(word in name for word in _SETS)
             for address, port in sets.endpoints(name)
             for protocol in [word for word in _PROTOCOLS if word in name] or _PROTOCOLS

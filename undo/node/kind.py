@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
+from functools import cached_property
 
+from hostundo.undo.model import Context, Description, Key, Kind, Stage, State, Step
 from hostundo.undo.model.checks import Check
-from hostundo.undo.model.context import Context
-from hostundo.undo.model.kind import Description, Kind
 from hostundo.undo.model.protocols import Checks, KnowsCredentials, Saves
-from hostundo.undo.model.resource import Key, Stage, State, Step
 from hostundo.undo.node.claims import KIND, PATHS, PROCESSES, Claim, leads_to, logged, of_sort
+from hostundo.undo.node.products import Products
 
 _FIELDS = ("claimed", "existing", "grace")
 
@@ -94,10 +94,12 @@ class Claims(Kind, Saves, Checks, KnowsCredentials):
         return CHECKS if any(step.wanted for step in self.context.steps_of(KIND)) else ()
 
     def is_credential(self, file: str) -> bool:
-        from hostundo.undo.node.products import Products
+        return any(products.is_secret(file) for products in self._products)
 
+    @cached_property
+    def _products(self) -> list[Products]:
         claims = of_sort(logged(self.context), *PATHS)
-        return any(Products(claim.record["root"], [claim]).is_secret(file) for claim in claims)
+        return [Products(claim.record["root"], [claim]) for claim in claims]
 
     def save(self, step: Step) -> None:
         if not self._is_new(step):

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Iterable
 
-from hostundo.undo.model.errors import HostundoError
+from hostundo.undo.model import HostundoError
 from hostundo.undo.node.remover import remove
 from hostundo.undo.node.tree import Tree
 from hostundo.undo.store import places, rescue

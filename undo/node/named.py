@@ -7,16 +7,14 @@ from contextlib import contextmanager
 from fnmatch import fnmatchcase
 from typing import Any, ClassVar
 
-from hostundo.undo.model.context import Context
-from hostundo.undo.model.errors import EXPECTED, explain
-from hostundo.undo.model.resource import State
+from hostundo.undo.model import EXPECTED, Context, State, explain
 from hostundo.undo.node.claims import Claim, logged, of_sort
 
 MAX_REPORTED = 10
 
 
 class Named:
-    """A claim's record has `field`, the names that matched, and whatever `surroundings` adds."""
+    """A claim's record has `field`, the names that matched, and whatever `host_state` adds."""
 
     sorts: ClassVar[tuple[str, ...]]
     noun: ClassVar[str]
@@ -41,9 +39,9 @@ class Named:
         raise NotImplementedError
 
     def delete_all(self) -> None:
-        self.delete(list(self.of_node()))
+        self.delete(list(self.node_objects()))
 
-    def surroundings(self) -> State:
+    def host_state(self) -> State:
         """The host's state before the claim, as far as `delete` needs it to tidy up."""
         return {}
 
@@ -53,7 +51,7 @@ class Named:
 
     def records(self) -> dict[Claim, State]:
         self.things = self.listing()
-        theirs, around = self._select(self.logged), self.surroundings()
+        theirs, around = self._select(self.logged), self.host_state()
         # An earlier claim saw the host before the node did anything.
         for earlier in sorted(self.logged, key=lambda claim: claim.step.entry.first_run)[:1]:
             around = {name: earlier.record.get(name, now) for name, now in around.items()}
@@ -63,7 +61,7 @@ class Named:
             for claim in self.claims
         }
 
-    def of_node(self) -> dict[str, Claim]:
+    def node_objects(self) -> dict[str, Claim]:
         """The objects that have appeared under the claims, unless another claim holds them."""
         self.things = self.listing()
         return self.select()
@@ -87,7 +85,7 @@ class Named:
             return
         with self.claims[0].step.trying():
             self.delete_all()
-            for name, claim in list(self.of_node().items())[:MAX_REPORTED]:
+            for name, claim in list(self.node_objects().items())[:MAX_REPORTED]:
                 error = self._errors.get(name)
                 reason = explain(error) if error else "it is still there after being deleted"
                 fix = getattr(error, "fix", "") or "find what uses it or makes it, then retry"

@@ -8,8 +8,7 @@ from collections.abc import Mapping, Sequence
 from fnmatch import fnmatchcase
 from typing import Any
 
-from hostundo.undo.model.errors import HostundoError
-from hostundo.undo.model.resource import State
+from hostundo.undo.model import HostundoError, State
 from hostundo.undo.node.claims import Claim
 from hostundo.undo.node.named import Named
 from hostundo.undo.node.stop import wait
@@ -34,7 +33,7 @@ class Namespaces(Named):
         ids = {mount.point: mount.root for mount in read_mounts() if mount.type == "nsfs"}
         return {name: ids.get(f"{FOLDER}/{name}") for name in _names()}
 
-    def surroundings(self) -> State:
+    def host_state(self) -> State:
         return {"had_folder": os.path.isdir(FOLDER), "had_mount": _folder_is_mount()}
 
     def delete(self, names: Sequence[str]) -> None:
@@ -100,7 +99,7 @@ class Pins(Named):
     def matches(self, claim: Claim, name: str) -> bool:
         return any(fnmatchcase(path, claim.name) for path in lineage(name))
 
-    def surroundings(self) -> State:
+    def host_state(self) -> State:
         return {"folders": [path for path, met in self.things.items() if met is not Met.FILE]}
 
     def delete(self, names: Sequence[str]) -> None:

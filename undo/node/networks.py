@@ -8,7 +8,7 @@ from ipaddress import IPv4Address, IPv6Address, ip_network
 from typing import Union
 
 from hostundo.undo.kinds.network import addresses, attributes, routes
-from hostundo.undo.model.context import Context
+from hostundo.undo.model import Context
 from hostundo.undo.node.claims import Claim
 from hostundo.undo.node.routing import Links, Routing
 
@@ -37,12 +37,12 @@ class Networks:
 def node_networks(context: Context, claims: Sequence[Claim]) -> Networks:
     """Where the node's routes lead, and those of its links. A link's own addresses have routes."""
     links, routing = Links(context, claims), Routing(context, claims)
-    names = links.of_node() if links.claims else {}
+    names = links.node_objects() if links.claims else {}
     indexes = {index for index, name in socket.if_nameindex() if name in names}
     found: list[str] = []
     for family in attributes.FAMILIES if indexes else ():
         found += routes.listing(family, keep=lambda reply: routes.link_of(reply) in indexes)
-    for name in routing.of_node() if routing.claims else ():
+    for name in routing.node_objects() if routing.claims else ():
         found += [routing.things[name][2][0]] if name.startswith("route ") else []
     # kube-proxy puts a load balancer's address on its link, and that may be the host's own.
     hosts = (name.split() for name in (addresses.every() if found else ()))

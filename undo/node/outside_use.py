@@ -62,7 +62,7 @@ class _Search:
     def _tree_of(self, path: str) -> Tree | None:
         """The innermost claim of a path, if its wipe would take that path."""
         tree = next((tree for tree in self._trees if within(path, tree.root)), None)
-        return tree if tree and tree.takes(path) else None
+        return tree if tree and tree.would_remove(path) else None
 
     def binds(self) -> Iterator[Use]:
         found: dict[tuple[str, str], tuple[Tree, str]] = {}

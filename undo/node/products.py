@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import cache
 from typing import TYPE_CHECKING
 
-from hostundo.undo.model.resource import State
+from hostundo.undo.model import State
 from hostundo.undo.system.programs import decode
 
 if TYPE_CHECKING:

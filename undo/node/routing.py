@@ -12,9 +12,7 @@ from hostundo.undo.kinds.files.reading import read_path
 from hostundo.undo.kinds.files.staging import Write
 from hostundo.undo.kinds.files.writing import write_paths
 from hostundo.undo.kinds.network import attributes, links, routes, rules
-from hostundo.undo.model.context import Context
-from hostundo.undo.model.errors import HostundoError
-from hostundo.undo.model.resource import Entry, Key, State, Step
+from hostundo.undo.model import Context, Entry, HostundoError, Key, State, Step
 from hostundo.undo.node.claims import Claim, logged, of_sort
 from hostundo.undo.node.named import Named, unique
 from hostundo.undo.node.sparing import spare
@@ -99,7 +97,7 @@ class Routing(Named):
     def _tables_of_tunnels(self) -> set[int]:
         """wg-quick takes the first free table from 51820, and marks its packets with the number."""
         every_link = Links(self.context, logged(self.context))
-        nodes = every_link.of_node()
+        nodes = every_link.node_objects()
         tunnels = {n for n, link in every_link.things.items() if link["kind"] == "wireguard"}
         return {
             table
@@ -117,7 +115,7 @@ class Routing(Named):
         ids = (" ".join(key.id.split()) for key in entries if key.id.startswith(TABLE_NAMES))
         return any(found == TABLE_NAMES or name[5:] in found for found in ids)
 
-    def surroundings(self) -> State:
+    def host_state(self) -> State:
         return {"table_names": read_path(follow_links(TABLE_NAMES))}
 
     def delete(self, names: Sequence[str]) -> None:

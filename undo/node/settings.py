@@ -13,8 +13,7 @@ from fnmatch import fnmatchcase
 from hostundo.undo.engine.context import Extra
 from hostundo.undo.kinds.module.catalogue import removable
 from hostundo.undo.kinds.sysctl import keys
-from hostundo.undo.model.context import Context
-from hostundo.undo.model.resource import Key, State
+from hostundo.undo.model import Context, Key, State
 from hostundo.undo.node.claims import PROCESSES, Claim
 from hostundo.undo.node.stop import find_cgroups
 from hostundo.undo.system.processes import is_populated

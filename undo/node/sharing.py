@@ -6,8 +6,7 @@ import os
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 
-from hostundo.undo.model.context import Context
-from hostundo.undo.model.resource import Key
+from hostundo.undo.model import Context, Key
 from hostundo.undo.node.bounds import unit_objection
 from hostundo.undo.node.claims import KIND, PROCESSES, Claim, of_sort
 from hostundo.undo.node.image_store import NODE_NAMESPACE, TASK_FOLDER

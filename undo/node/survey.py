@@ -6,9 +6,7 @@ import os
 from collections.abc import Iterator, Sequence
 
 from hostundo.undo.kinds.files.reading import file_chunks, read_path
-from hostundo.undo.model.context import Context
-from hostundo.undo.model.errors import HostundoError
-from hostundo.undo.model.resource import Key, State
+from hostundo.undo.model import Context, HostundoError, Key, State
 from hostundo.undo.node.bounds import path_objection
 from hostundo.undo.node.claims import PATHS, Claim, logged, of_sort
 from hostundo.undo.node.mount_owners import node_mounts

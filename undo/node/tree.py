@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from functools import cached_property
 
 from hostundo.undo.kinds.files.reading import read_path
-from hostundo.undo.model.resource import State
+from hostundo.undo.model import State
 from hostundo.undo.node.claims import Claim
 from hostundo.undo.node.mount_owners import node_mounts, source_of
 from hostundo.undo.node.products import Products
@@ -40,7 +40,7 @@ class Tree:
             self.products = Products(self.root, ())
         table = read_mounts()
         theirs = node_mounts(table, trees.claims)
-        self.hosts_mounts = {mount.point for mount in table if mount not in theirs}
+        self.host_mounts = {mount.point for mount in table if mount not in theirs}
         # The kubelet binds its folder onto itself. That is the one mount that a plan looks into.
         self.node_mounts = {
             mount.point
@@ -49,14 +49,14 @@ class Tree:
         }
         self.was_mount = self.root in claim.record["mounts"]
         self.closed = {path for path, state in self.saved.items() if state == CLOSED}
-        self.closed |= (self.hosts_mounts | trees.roots) - set(lineage(self.root))
+        self.closed |= (self.host_mounts | trees.roots) - set(lineage(self.root))
         self.kept = {path: state["type"] for path, state in self.saved.items()}
         self.kept.update(dict.fromkeys([*trees.packaged, *trees.ours], _ANY_TYPE))
         # Wiping what could not be saved still leaves the host its folder, and a link its target.
-        if self.root in self.hosts_mounts or claim.record["too_large"]:
+        if self.root in self.host_mounts or claim.record["too_large"]:
             self.kept[self.root] = "directory"
         if claim.name == CNI_STATE:
-            self.kept.update(dict.fromkeys(cni_files_of_others(self.going()), "file"))
+            self.kept.update(dict.fromkeys(cni_files_of_others(self.to_remove()), "file"))
 
     def is_kept(self, item: Item) -> bool:
         return item.path in self.kept and self.kept[item.path] in (_ANY_TYPE, type_of(item))
@@ -74,7 +74,7 @@ class Tree:
         closed = self.closed | self.node_mounts
         return walk(top, lambda path: path in closed or skip(path), root_is_mount=top == self.root)
 
-    def going(self, skip: IsClosed = lambda path: False) -> Iterator[Item]:
+    def to_remove(self, skip: IsClosed = lambda path: False) -> Iterator[Item]:
         """The items that a wipe takes away, whether it deletes or rescues them."""
         staying = (path for path in (*self.kept, *self.closed) if within(path, self.root))
         holding = {folder for path in staying if self._exists(path) for folder in ancestors(path)}
@@ -82,17 +82,17 @@ class Tree:
             if not self.is_kept(item) and item.path not in holding:
                 yield item
 
-    def takes(self, path: str) -> bool:
+    def would_remove(self, path: str) -> bool:
         """Whether a wipe would take or replace anything at or below this path."""
         toward = set(lineage(path))
-        items = self.going(lambda other: other not in toward and not within(other, path))
+        items = self.to_remove(lambda other: other not in toward and not within(other, path))
         going = any(within(item.path, path) for item in items)
         return going or any(within(other, path) for other in self.changed)
 
     def _exists(self, path: str) -> bool:
         """Whether a path exists, without looking into a mount, which could hang."""
         below_root = {place for place in lineage(path) if within(place, self.root)}
-        mounted = below_root & (self.node_mounts | (self.hosts_mounts - {self.root}))
+        mounted = below_root & (self.node_mounts | (self.host_mounts - {self.root}))
         return bool(mounted) or os.path.lexists(path)
 
     @cached_property
@@ -103,7 +103,7 @@ class Tree:
         def skip(path: str) -> bool:
             return bool(self.products.includes(path)) or path.rpartition("/")[0] in found
 
-        for item in self.going(skip):
+        for item in self.to_remove(skip):
             if item.met in (Met.FILE, Met.FOLDER) and self.is_foreign(item):
                 found.add(item.path)
         return sorted(path for path in found if any(map(_holds_data, self.items(path))))
@@ -145,7 +145,7 @@ class Tree:
         def skip(path: str) -> bool:
             return not (products.is_secret(path) or products.leads_to_secret(path))
 
-        new = (item.path for item in self.going(skip) if type_of(item) == "file")
+        new = (item.path for item in self.to_remove(skip) if type_of(item) == "file")
         replaced = (path for path, state in self.changed.items() if state["type"] == "file")
         return [path for path in (*new, *replaced) if products.is_secret(path)]
 

@@ -6,9 +6,8 @@ from collections.abc import Sequence
 from functools import cached_property
 from typing import NamedTuple
 
-from hostundo.undo.model.context import Context
+from hostundo.undo.model import Context, Key
 from hostundo.undo.model.reports import Deleted, Rescued
-from hostundo.undo.model.resource import Key
 from hostundo.undo.node.claims import PATHS, Claim, logged, of_sort
 from hostundo.undo.node.credentials import Credentials
 from hostundo.undo.node.survey import our_files

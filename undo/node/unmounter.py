@@ -9,7 +9,7 @@ import select
 import signal
 from contextlib import suppress
 
-from hostundo.undo.model.errors import HostundoError
+from hostundo.undo.model import HostundoError
 from hostundo.undo.system import libc
 from hostundo.undo.system.folders import parent_of
 from hostundo.undo.system.programs import encode

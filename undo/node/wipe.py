@@ -9,10 +9,9 @@ from collections.abc import Callable, Iterator
 from hostundo.undo.kinds.files.reading import file_chunks, read_path, same_path
 from hostundo.undo.kinds.files.staging import Write
 from hostundo.undo.kinds.files.writing import write_paths
-from hostundo.undo.model.errors import HostundoError
+from hostundo.undo.model import Entry, HostundoError, Key, State, Step
 from hostundo.undo.model.phrases import count, first_few
 from hostundo.undo.model.reports import Deleted, Rescued
-from hostundo.undo.model.resource import Entry, Key, State, Step
 from hostundo.undo.node import moving
 from hostundo.undo.node.remover import remove
 from hostundo.undo.node.tree import Tree
@@ -37,7 +36,7 @@ class Wipe:
     def preview(self, most_paths: int) -> Iterator[str]:
         """What would be lost or moved, as phrases."""
         tree, foreign = self.tree, set(self.tree.foreign)
-        size = measure(tree.going(foreign.__contains__), Size(most_paths, sys.maxsize))
+        size = measure(tree.to_remove(foreign.__contains__), Size(most_paths, sys.maxsize))
         if size.paths:
             yield f"deletes unsaved what the node made: {size}"
         if secrets := tree.secrets():
@@ -74,7 +73,7 @@ class Wipe:
     def is_possible(self) -> bool:
         """What lies behind a changed link or mount was never seen, so is not the node's."""
         tree, name = self.tree, self.tree.claim.name
-        if tree.was_mount and tree.root not in tree.hosts_mounts:
+        if tree.was_mount and tree.root not in tree.host_mounts:
             message = f"{tree.root} was a mount point when it was claimed, and is not one now"
             raise HostundoError(message, code="moved", fix="mount it again")
         our_link = any(Key("path", path) in self.context.entries for path in lineage(name))
@@ -82,8 +81,8 @@ class Wipe:
         if linked and follow_links(name) != tree.root:
             message = f"it led to {tree.root} when it was claimed, and does not now"
             raise HostundoError(message, code="moved", fix="put the link back")
-        if tree.root in tree.hosts_mounts and not tree.was_mount:
-            if any(item.name != "lost+found" for item in tree.going()):
+        if tree.root in tree.host_mounts and not tree.was_mount:
+            if any(item.name != "lost+found" for item in tree.to_remove()):
                 raise HostundoError(
                     "the host mounted a filesystem there after the claim, so what is on it may "
                     "not be the node's, and is not deleted",
@@ -119,7 +118,7 @@ class Wipe:
             self._delete_foreign()
         self._remove()  # the folders that held only what is now gone
         stranded = tree.trees.stranded
-        left = (i.path for i in tree.going(stranded.__contains__) if i.met is not Met.FOLDER)
+        left = (i.path for i in tree.to_remove(stranded.__contains__) if i.met is not Met.FOLDER)
         holding = {folder for path in stranded for folder in lineage(path)}
         if not self.step.leftovers and (path := next((p for p in left if p not in holding), None)):
             reason = "it is there again after being deleted, so something still writes"

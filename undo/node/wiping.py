@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Iterator, Mapping
 
-from hostundo.undo.model.resource import Key, Step
+from hostundo.undo.model import Key, Step
 from hostundo.undo.node.claims import PATHS, Claim, of_sort
 from hostundo.undo.node.survey import our_files
 from hostundo.undo.node.tree import Tree
@@ -27,7 +27,7 @@ def would_delete(trees: Trees, claim: Claim, path: str) -> bool:
         return False
     tree = Tree(trees, claim)
     whole = tree.closed | trees.stranded
-    inside = (p for p in whole.union(tree.hosts_mounts, tree.kept) if within(p, tree.root))
+    inside = (p for p in whole.union(tree.host_mounts, tree.kept) if within(p, tree.root))
     return not any(within(p, path) or (p in whole and within(path, p)) for p in inside)
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 
-from hostundo.undo.model.errors import HostundoError
+from hostundo.undo.model import HostundoError
 
 
 def require_name(name: str) -> None:

@@ -6,9 +6,9 @@ import os
 from collections.abc import Callable
 
 from hostundo.undo.engine.host import Host
-from hostundo.undo.model.errors import EXPECTED, HostundoError
-from hostundo.undo.model.reports import Problem, Report, Rescued
-from hostundo.undo.model.requests import UNDOING, Request
+from hostundo.undo.model import EXPECTED, HostundoError, Report, Request
+from hostundo.undo.model.reports import Problem, Rescued
+from hostundo.undo.model.requests import UNDOING
 from hostundo.undo.recording import child, manifest
 from hostundo.undo.runtime import guard, uninstall
 from hostundo.undo.store import rescue

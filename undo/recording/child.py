@@ -9,10 +9,7 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import Any
 
-from hostundo.undo.model.errors import HostundoError
-from hostundo.undo.model.reports import Report
-from hostundo.undo.model.requests import Request
-from hostundo.undo.model.resource import State
+from hostundo.undo.model import HostundoError, Report, Request, State
 from hostundo.undo.store import places
 from hostundo.undo.system.processes import start_time
 

@@ -13,8 +13,8 @@ from hostundo.undo.engine.unused import discard_unused
 from hostundo.undo.kinds.edit.kind import Edit
 from hostundo.undo.kinds.files.reading import file_chunks
 from hostundo.undo.kinds.path import rows
-from hostundo.undo.model.reports import Report, Rescued
-from hostundo.undo.model.resource import Entry, Key, State
+from hostundo.undo.model import Entry, Key, Report, State
+from hostundo.undo.model.reports import Rescued
 from hostundo.undo.recording import manifest as on_disk
 from hostundo.undo.recording.describing import steps_of
 from hostundo.undo.recording.findings import Findings
@@ -86,7 +86,7 @@ class _Run:
         contents.sync()
         log = RunLog(self.context.host, "record", {"name": self.name, **about})
         log.write(records, earlier=adopted)
-        log.promise()
+        log.commit_length()
         return self.number
 
     def _adopt_edited(self, one: Altered) -> list[Record]:

@@ -5,9 +5,8 @@ from __future__ import annotations
 from collections import Counter
 
 from hostundo.undo.engine.context import PlanContext
-from hostundo.undo.model.kind import Description
+from hostundo.undo.model import Description, Entry, Step
 from hostundo.undo.model.reports import ShownStep
-from hostundo.undo.model.resource import Entry, Step
 from hostundo.undo.recording.live import Altered
 from hostundo.undo.system.folders import lineage
 

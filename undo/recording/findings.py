@@ -9,9 +9,8 @@ from functools import partial
 from hostundo.undo.engine.context import PlanContext
 from hostundo.undo.kinds.files.reading import ABSENT, same_path
 from hostundo.undo.kinds.sysctl.keys import canonical
-from hostundo.undo.model.errors import EXPECTED, explain
+from hostundo.undo.model import EXPECTED, Key, State, explain
 from hostundo.undo.model.reports import Difference, Note
-from hostundo.undo.model.resource import Key, State
 from hostundo.undo.recording import live, paths
 from hostundo.undo.recording.live import Altered
 from hostundo.undo.recording.packaged import Packaged

@@ -7,16 +7,15 @@ from typing import NamedTuple
 
 from hostundo.undo.engine.context import PlanContext
 from hostundo.undo.kinds.firewall import live, proof, saved
-from hostundo.undo.kinds.firewall.model import alike, from_plain
+from hostundo.undo.kinds.firewall.model import alike, from_json
 from hostundo.undo.kinds.firewall.ruleset import state_of
 from hostundo.undo.kinds.network import addresses, routes
 from hostundo.undo.kinds.network.attributes import FAMILIES
 from hostundo.undo.kinds.network.base import NetworkKind
 from hostundo.undo.kinds.sysctl.keys import also_changed, canonical
-from hostundo.undo.kinds.sysctl.kind import ONE_WAY
-from hostundo.undo.model.errors import HostundoError
+from hostundo.undo.kinds.sysctl.kind import IRREVERSIBLE
+from hostundo.undo.model import HostundoError, Key, State
 from hostundo.undo.model.reports import Difference
-from hostundo.undo.model.resource import Key, State
 from hostundo.undo.snapshot import Snapshot
 from hostundo.undo.system import enablement, systemd
 from hostundo.undo.system.systemd import FIREWALL_LOADERS
@@ -135,7 +134,7 @@ def sysctls(old: Snapshot, new: Snapshot, differences: list[Difference]) -> Iter
             lost = ""
             if was[name].startswith(("(secret", "(unreadable")):
                 lost = "its earlier value could not be saved"
-            elif ONE_WAY.get(name) == now[name]:
+            elif IRREVERSIBLE.get(name) == now[name]:
                 lost = "the kernel does not let it be undone"
             if not lost or name in changed:
                 key = Key("sysctl", name)
@@ -154,7 +153,7 @@ def network(context: PlanContext, then: State, kind: str) -> Iterator[Altered]:
 
 
 def tables(context: PlanContext, then: State) -> Iterator[Altered]:
-    was = {name: from_plain(*table) for name, table in then["tables"].items()}
+    was = {name: from_json(*table) for name, table in then["tables"].items()}
     now = live.read(saved.others(context))
     for name in sorted({*was, *now}):
         if not alike(was.get(name), now.get(name)):

@@ -10,8 +10,7 @@ from collections.abc import Iterator
 
 from hostundo.undo.engine.context import PlanContext
 from hostundo.undo.kinds.files.reading import file_chunks
-from hostundo.undo.model.errors import HostundoError
-from hostundo.undo.model.resource import State
+from hostundo.undo.model import HostundoError, State
 from hostundo.undo.recording import live, packaged, paths
 from hostundo.undo.snapshot import Snapshot
 from hostundo.undo.snapshot.capture import take

@@ -6,8 +6,7 @@ import os
 from collections.abc import Container, Iterable, Iterator
 
 from hostundo.undo.kinds.files.reading import ABSENT, read_path
-from hostundo.undo.model.errors import EXPECTED, HostundoError, explain
-from hostundo.undo.model.resource import State
+from hostundo.undo.model import EXPECTED, HostundoError, State, explain
 from hostundo.undo.snapshot.allowlist import Allowlist, built_in, of_host
 from hostundo.undo.store import places
 from hostundo.undo.store.contents import SAVE_LIMIT

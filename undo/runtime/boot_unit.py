@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 from hostundo.undo.kinds.derived import derived_file
-from hostundo.undo.model.context import Context
-from hostundo.undo.model.resource import Change
+from hostundo.undo.model import Change, Context
 from hostundo.undo.store import places
 from hostundo.undo.system.systemd import FIREWALL_LOADERS
 

@@ -15,10 +15,8 @@ import time
 from contextlib import suppress
 from typing import cast
 
-from hostundo.undo.model.errors import HostundoError
-from hostundo.undo.model.reports import Report
+from hostundo.undo.model import HostundoError, Report, State
 from hostundo.undo.model.requests import Action
-from hostundo.undo.model.resource import State
 from hostundo.undo.store import places
 from hostundo.undo.system import disk, programs
 from hostundo.undo.system.systemd import FIREWALL_LOADERS

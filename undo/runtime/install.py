@@ -82,7 +82,7 @@ def finish_writes() -> None:
 def keep_caches(host: Host) -> None:
     """Spare later runs the compiling, and the reading of the log, that this one did."""
     with suppress(OSError):
-        host.ledger.keep_checkpoint()
+        host.ledger.save_checkpoint_if_due()
         if host.engine in (None, disk.read(places.ENGINE)):
             for pack in (pack for pack in packs() if pack.grown or not os.path.exists(pack.cache)):
                 with open(pack.cache, "wb", opener=disk.open_private) as file:

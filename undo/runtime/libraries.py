@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from importlib.machinery import ModuleSpec
 
 from hostundo.undo.engine.host import Host
-from hostundo.undo.model.errors import HostundoError
+from hostundo.undo.model import HostundoError
 from hostundo.undo.runtime.loader import Pack
 from hostundo.undo.store import places
 from hostundo.undo.system import disk

@@ -6,16 +6,12 @@ import json
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import partial
-from typing import Any, NoReturn
+from typing import Any
 
 from hostundo.undo.engine.host import Host
 from hostundo.undo.engine.registry import load
-from hostundo.undo.model import protocols
-from hostundo.undo.model.context import Context
+from hostundo.undo.model import Change, Context, Description, Key, Kind, Step, protocols
 from hostundo.undo.model.errors import EXPECTED, HostundoError, explain
-from hostundo.undo.model.kind import Description, Kind
-from hostundo.undo.model.reports import Report
-from hostundo.undo.model.resource import Step
 from hostundo.undo.runtime import libraries
 from hostundo.undo.store import places, rescue
 from hostundo.undo.store.ledger import Ledger
@@ -31,38 +27,23 @@ _METHODS = [
     for name, member in vars(interface).items()
     if callable(member) and not name.startswith("_")
 ]
-# From these, an expected error is a step's blocker or leftover, as it is for any kind.
-_FOR_ONE_STEP = (
-    "identify", "read", "read_all", "resolve", "restore", "save", "rescue", "write", "write_all",
-)  # fmt: skip
 # These are also asked in the middle of other kinds' steps, and a run can do without the answer.
 _OPTIONAL_ANSWERS = ("file", "size", "is_credential")
 
 
 class BrokenPlugin(HostundoError):
-    def __init__(self, kind: str, reference: str, error: BaseException) -> None:
+    def __init__(self, reference: str, error: BaseException) -> None:
         super().__init__(
             f"the plugin {_package(reference)} fails on this host: {explain(error)}",
             code="plugin-broken",
             fix="apply its spec with a mended plugin. A reset undoes all else meanwhile",
         )
-        self.kind = kind
 
 
-def with_plugins(action: Callable[[], Report], host: Host) -> Report:
-    """Run an action, and again without any plugin that halts its planning."""
+def register(host: Host) -> None:
     for name, plugin in _in_use(host).items():
         host.registry.references[name] = plugin["class"]
-        host.registry.plugins[name] = partial(_create, host, name)
-    disabled = set()
-    while True:
-        try:
-            return action()
-        except BrokenPlugin as error:
-            if error.kind in disabled:
-                raise
-            disabled.add(error.kind)
-            host.registry.plugins[error.kind] = partial(_refuse, error)
+        host.registry.plugins[name] = partial(_create, plugin["class"])
 
 
 def keep(host: Host) -> None:
@@ -104,23 +85,16 @@ def _package(reference: str) -> str:
     return reference.partition(":")[0].partition(".")[0]
 
 
-def _create(host: Host, name: str, context: Context) -> Kind:
-    plugin = _Plugin(host, name)
+def _create(reference: str, context: Context) -> Kind:
     try:
-        base = load(plugin.reference)
+        base = load(reference)
         bases = (base,) if issubclass(base, protocols.Rescues) else (base, _RescuesState)
         kind: Kind = type(base.__name__, bases, {})(context)
     except (Exception, SystemExit) as error:
-        broken = BrokenPlugin(name, plugin.reference, error)
-        host.registry.plugins[name] = partial(_refuse, broken)
-        raise broken from None
+        raise BrokenPlugin(reference, error) from None
     for method in filter(partial(hasattr, kind), _METHODS):
-        setattr(kind, method, partial(plugin.call, method, getattr(kind, method)))
+        setattr(kind, method, partial(_call, reference, method, getattr(kind, method)))
     return kind
-
-
-def _refuse(error: BrokenPlugin, context: Context) -> NoReturn:
-    raise error
 
 
 class _RescuesState(protocols.Rescues):
@@ -130,22 +104,23 @@ class _RescuesState(protocols.Rescues):
         return rescue.keep_state(step)
 
 
-class _Plugin:
-    def __init__(self, host: Host, kind: str) -> None:
-        self.host, self.kind, self.reference = host, kind, host.registry.references[kind]
-
-    def call(self, name: str, method: Callable[..., Any], *arguments: Any) -> Any:
-        """Call a method of the kind, so that its fault stops no other kind's work."""
-        try:
-            return _checked(name, method(*arguments), arguments)
-        except (Exception, SystemExit) as error:
-            if isinstance(error, EXPECTED) and name in _FOR_ONE_STEP:
-                raise
-            if name in _OPTIONAL_ANSWERS:
-                return None
-            if name == "contents_of":
-                return self.host.contents.stored()  # any of them may be needed
-            raise BrokenPlugin(self.kind, self.reference, error) from None
+def _call(reference: str, name: str, method: Callable[..., Any], *arguments: Any) -> Any:
+    """Call a method of a plugin's kind, so that its fault stops no other kind's work."""
+    try:
+        result = _checked(name, method(*arguments), arguments)
+        if name == "checks":
+            return [c._replace(look=partial(_call, reference, "look", c.look)) for c in result]
+        return result
+    except (Exception, SystemExit) as error:
+        for_one_step = isinstance(error, EXPECTED) and name not in ("review", "describe")
+        failure = error if for_one_step else BrokenPlugin(reference, error)
+    if name not in ("review", "describe", *_OPTIONAL_ANSWERS):
+        raise failure
+    for step in arguments[0] if name == "review" else arguments if name == "describe" else ():
+        if name == "review" or not step.undo:  # an undo can do without its description
+            with step.checking():
+                raise failure
+    return Description() if name == "describe" else None
 
 
 def _checked(method: str, result: Any, arguments: tuple[Any, ...]) -> Any:
@@ -156,6 +131,10 @@ def _checked(method: str, result: Any, arguments: tuple[Any, ...]) -> Any:
         return {name: s if isinstance(s, Exception) else _as_state(s) for name, s in states}
     if method == "describe" and result is not None:
         return Description(**_as_state(vars(result)))
+    if method == "effects":
+        return [Key(*key) for key in result]
+    if method == "derive":
+        return [Change(kind, name, _as_state(wanted)) for kind, name, wanted in result]
     return list(result) if isinstance(result, Iterator) else result
 
 

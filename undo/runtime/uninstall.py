@@ -8,8 +8,8 @@ from contextlib import contextmanager, suppress
 
 from hostundo.undo.engine.context import PlanContext
 from hostundo.undo.engine.host import Host
-from hostundo.undo.model.errors import EXPECTED, explain
-from hostundo.undo.model.reports import Leftover, Problem, Report, Rescued, leftover, problem
+from hostundo.undo.model import EXPECTED, Report, explain
+from hostundo.undo.model.reports import Leftover, Problem, Rescued, leftover, problem
 from hostundo.undo.runtime import guard, space
 from hostundo.undo.runtime.install import finish_writes
 from hostundo.undo.store import launcher, places, rescue

@@ -6,7 +6,7 @@ import os
 from collections.abc import Callable, Iterable
 from threading import Thread
 
-from hostundo.undo.model.errors import EXPECTED, HostundoError, explain
+from hostundo.undo.model import EXPECTED, HostundoError, explain
 from hostundo.undo.snapshot import FORMAT, ROOTS, Section, Snapshot, ipvs, network, system, traffic
 from hostundo.undo.snapshot.allowlist import HOST_FILE, Allowlist, built_in, of_host
 from hostundo.undo.snapshot.files import Walk

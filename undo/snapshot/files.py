@@ -10,7 +10,7 @@ from hashlib import sha256
 from itertools import islice
 from typing import Any
 
-from hostundo.undo.model.errors import explain
+from hostundo.undo.model import explain
 from hostundo.undo.snapshot import ROOTS, Section
 from hostundo.undo.snapshot.allowlist import Allowlist
 from hostundo.undo.store import places

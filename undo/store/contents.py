@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterable, Iterator
 from hashlib import sha256
 
-from hostundo.undo.model.errors import HostundoError
+from hostundo.undo.model import HostundoError
 from hostundo.undo.model.reports import Problem, problem
 from hostundo.undo.store import places
 from hostundo.undo.system import disk

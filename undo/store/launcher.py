@@ -13,9 +13,10 @@ import sys
 from contextlib import suppress
 from typing import NamedTuple
 
-from hostundo.undo.model.errors import HostundoError
+from hostundo.undo.model import HostundoError
 from hostundo.undo.store import places
 from hostundo.undo.system import disk
+from hostundo.undo.system.folders import follow_links_above
 
 _MARK = b"# Written by hostundo."
 _MADE_FOLDER = b"# hostundo made the folder too.\n"
@@ -177,4 +178,4 @@ def remove() -> None:
         os.unlink(places.LAUNCHER)
         disk.sync([os.path.realpath(_FOLDER)])
         if _MADE_FOLDER in text:
-            disk.remove_if_empty(_FOLDER)
+            disk.remove_if_empty(follow_links_above(_FOLDER))

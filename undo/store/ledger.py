@@ -5,9 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from hostundo.undo.model.errors import HostundoError
+from hostundo.undo.model import Entry, HostundoError, Key, State
 from hostundo.undo.model.requests import REVERSIBLE
-from hostundo.undo.model.resource import Entry, Key, State
 from hostundo.undo.store import checkpoint, places
 from hostundo.undo.store.log import Log, Record
 
@@ -44,7 +43,7 @@ class Ledger:
         log = Log.open()
         return cls(log, None if log.is_foreign else checkpoint.resume(log, _layout()))
 
-    def keep_checkpoint(self) -> None:
+    def save_checkpoint_if_due(self) -> None:
         """Write a checkpoint if one is due, from the log on disk. The caller holds the lock."""
         if self.log.count - self._resumed_at > checkpoint.EVERY:
             vars(self).update(vars(Ledger()))  # or the old and new would both be in memory
@@ -62,7 +61,7 @@ class Ledger:
         runs = [self.last_run.get("run", 0), *(entry.last_run for entry in self.entries.values())]
         return int(max(runs)) + 1
 
-    def require_whole(self) -> None:
+    def require_undamaged(self) -> None:
         if self.log.damage:
             raise HostundoError(
                 f"{places.LOG} cannot be trusted: {self.log.damage[0]}",

@@ -49,16 +49,16 @@ def _unseal(lines: Iterable[bytes]) -> list[Record]:
 class Log:
     """Reads the bytes of a log, then appends to it.
 
-    `promised` is how long the log was when a write last relied on it. Without that, a log cut
+    `committed` is how long the log was when a write last relied on it. Without that, a log cut
     short would look like a crash, and a value of ours could later pass for an original. The
     `witness` says the same from outside our folder, in case all of that is replaced.
     """
 
     def __init__(
-        self, data: bytes, promised: int = 0, witness: launcher.Witness | None = None
+        self, data: bytes, committed: int = 0, witness: launcher.Witness | None = None
     ) -> None:
         self.data = data
-        self.promised = promised
+        self.committed = committed
         self.length = 0  # up to the end of the last whole record
         self.count = 0
         self.damage: list[str] = []
@@ -74,9 +74,11 @@ class Log:
     @classmethod
     def open(cls) -> Log:
         witness = launcher.read_witness()  # first, so that a run under way cannot put it ahead
-        promised = (disk.read(places.LOG_LENGTH) or b"").strip()
-        log = cls(disk.read(places.LOG) or b"", int(promised) if promised.isdigit() else 0, witness)
-        if log.promised and not witness:
+        committed = (disk.read(places.LOG_LENGTH) or b"").strip()
+        log = cls(
+            disk.read(places.LOG) or b"", int(committed) if committed.isdigit() else 0, witness
+        )
+        if log.committed and not witness:
             with suppress(FileNotFoundError):  # a reset is just removing it
                 log._detect_copy()
         return log
@@ -119,14 +121,14 @@ class Log:
                 yield record
         if self._loss and (_FOREIGN in self.damage or not self.is_foreign):
             return  # the log tells of it already, and the checks below would only tell it again
-        if self.length < self.promised:
+        if self.length < self.committed:
             lost = f"it is cut short or damaged after record {self.count}"
             self._loss = lost if self.data else "it is missing or empty"
             self.damage.append(self._loss)
         elif mismatch := self._mismatch():
             self._loss = mismatch
             self.damage.insert(0, mismatch)
-            self.promised = self.length + 1  # so that it stays damaged when more is appended
+            self.committed = self.length + 1  # so that it stays damaged when more is appended
 
     def _mismatch(self) -> str:
         """Why a log that may be whole in itself does not explain this host."""
@@ -156,7 +158,7 @@ class Log:
             origin = {"id": os.urandom(8).hex(), "machine": _machine()}
             records = [{"format": FORMAT, "hostundo": VERSION, **origin}, *records]
         # After a lost tail a number is skipped, which keeps the damage visible to any version.
-        skips = self.length < self.promised
+        skips = self.length < self.committed
         first, data = self.count + 1 + skips, bytearray()
         for number, record in enumerate(records, first):
             why = {"loss": self._loss} if skips and number == first else {}
@@ -173,15 +175,15 @@ class Log:
         self._last_crc = _crc_before(data, len(data)) or self._last_crc
         self.count = first + data.count(b"\n") - 1
         self.length += len(data)
-        self.promised = min(self.promised, self.length)
+        self.committed = min(self.committed, self.length)
 
-    def promise(self) -> None:
+    def commit_length(self) -> None:
         """Record the log's length, because the host is about to change on the strength of it."""
         self.renew_witness()
         descriptor = disk.open_private(places.LOG_LENGTH, os.O_WRONLY | os.O_CREAT)
         with open(descriptor, "wb") as file:
             file.write(b"%019d\n" % self.length)
-        self.promised = self.length
+        self.committed = self.length
 
     def renew_witness(self) -> None:
         """Point the launcher's witness at the end of the log, which must be synced already."""

@@ -10,8 +10,7 @@ import time
 from collections.abc import Callable, Iterable
 from functools import cache
 
-from hostundo.undo.model.errors import HostundoError
-from hostundo.undo.model.resource import Step
+from hostundo.undo.model import HostundoError, Step
 from hostundo.undo.store import places
 from hostundo.undo.system import disk, programs
 from hostundo.undo.system.folders import follow_links_above, parent_of

@@ -8,7 +8,7 @@ import stat
 from collections.abc import Callable, Container, Iterator
 from contextlib import contextmanager, suppress
 
-from hostundo.undo.model.errors import HostundoError
+from hostundo.undo.model import HostundoError
 
 TYPES = {stat.S_IFREG: "file", stat.S_IFDIR: "directory", stat.S_IFLNK: "link"}
 KERNEL_TREES = ("/dev", "/proc", "/sys")

@@ -10,10 +10,9 @@ from hostundo.undo.engine.host import Host
 from hostundo.undo.engine.plan import Plan
 from hostundo.undo.engine.run import Run
 from hostundo.undo.kinds.hook import hooks
-from hostundo.undo.model.errors import EXPECTED, HostundoError, explain
-from hostundo.undo.model.reports import Report, failure
+from hostundo.undo.model import EXPECTED, HostundoError, Key, Report, State, explain
+from hostundo.undo.model.reports import failure
 from hostundo.undo.model.requests import REVERSIBLE
-from hostundo.undo.model.resource import Key, State
 from hostundo.undo.runtime import guard, install, space, uninstall
 from hostundo.undo.store import launcher, places
 from hostundo.undo.store.ledger import Ledger
@@ -35,12 +34,12 @@ def undo(
 ) -> Report:
     """Have `work` carry out an undo. It is guarded, unless it is `idle`: it changes nothing."""
     host, token = plan.context.host, plan.context.host.request.get("token")
+    if host.engine and not idle and install.ask_for_libraries(plan.context):
+        return report
     if not token or idle:
         return {**report, **work(Run(plan, **about))}
     from hostundo.undo.actions.common.reversal import ReversibleRun
 
-    if install.ask_for_libraries(plan.context):
-        return report
     space.release()  # the guard's own files need some
     _arm_for_undo(plan, token)
     try:

@@ -9,9 +9,8 @@ from itertools import takewhile
 from hostundo.undo.engine.host import Host
 from hostundo.undo.engine.run import Run
 from hostundo.undo.engine.unused import contents_of, discard_unused
-from hostundo.undo.model.errors import HostundoError
-from hostundo.undo.model.reports import Report, leftover
-from hostundo.undo.model.resource import Step
+from hostundo.undo.model import HostundoError, Report, Step
+from hostundo.undo.model.reports import leftover
 from hostundo.undo.node import claims
 from hostundo.undo.runtime import guard
 from hostundo.undo.store import places
@@ -96,7 +95,7 @@ def discard_saved(host: Host, *, giving_up: bool = False) -> None:
     ledger, stored = host.ledger, set(host.contents.stored())
     copies = stored.difference(guard.details().get("stored", stored))
     if ledger.entries and not ledger.log.damage and (found := find(guard.pending())):
-        copies |= contents_of(host, found[1].before.items()) or set()
+        copies |= contents_of(host, found[1].before.items())
     # When giving up, nothing will be retried, and the store goes to the rescue folder.
     originals = ((key, entry.original) for key, entry in ledger.entries.items() if entry.original)
     discard_unused(host, copies, originals if giving_up else None)

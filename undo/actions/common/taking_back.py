@@ -9,13 +9,13 @@ from functools import partial
 from hostundo.undo.actions.common.undoing import plan_undo
 from hostundo.undo.engine.context import PlanContext, Wants
 from hostundo.undo.engine.host import Host
-from hostundo.undo.engine.plan import Plan, without
+from hostundo.undo.engine.plan import Plan
 from hostundo.undo.engine.report import run_report
 from hostundo.undo.engine.run import Run
-from hostundo.undo.model.errors import EXPECTED, explain
-from hostundo.undo.model.reports import Outcome, Report
+from hostundo.undo.engine.wants import without
+from hostundo.undo.model import EXPECTED, Entry, Key, Report, State, explain
+from hostundo.undo.model.reports import Outcome
 from hostundo.undo.model.requests import REVERSIBLE
-from hostundo.undo.model.resource import Entry, Key, State
 from hostundo.undo.model.verdict import joined
 from hostundo.undo.runtime import guard, space, uninstall
 from hostundo.undo.store import places
@@ -30,7 +30,7 @@ def last_run(host: Host, token: str) -> tuple[Record, RollbackPoint] | None:
         from hostundo.undo.actions.common.reversal import find
 
         return find(token)
-    ledger.require_whole()
+    ledger.require_undamaged()
     wanted = not token or ledger.last_apply.get("guard") == token
     return (ledger.last_apply, ledger.rollback_point) if ledger.rollback_point and wanted else None
 
@@ -93,7 +93,10 @@ def _as_of_this_boot(prior: Entry, now: Entry | None) -> Entry:
 
 
 def _tidied(host: Host, report: Report) -> Report:
-    leftovers = [*report.get("leftovers", ()), *uninstall.tidy_unless_guarded(host)]
+    # What could not be put back may have no entry. The log must still stay, for a retry.
+    leftovers = list(report.get("leftovers", ()))
+    if host.ledger.entries or not leftovers:
+        leftovers += uninstall.tidy_unless_guarded(host)
     outcome: Outcome = "leftovers" if leftovers else "done" if "run" in report else "unchanged"
     return {**report, "leftovers": leftovers, "outcome": outcome}
 

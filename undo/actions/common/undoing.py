@@ -6,7 +6,8 @@ from collections.abc import Callable
 
 from hostundo.undo.engine.context import PlanContext, Wants
 from hostundo.undo.engine.host import Host
-from hostundo.undo.engine.plan import Plan, without
+from hostundo.undo.engine.plan import Plan
+from hostundo.undo.engine.wants import without
 from hostundo.undo.model.requests import Action
 from hostundo.undo.node import claims
 

@@ -8,8 +8,9 @@ from hostundo.undo.cli.output.losses import has_losses
 from hostundo.undo.cli.output.problems import problem_lines
 from hostundo.undo.cli.output.steps import totals
 from hostundo.undo.cli.output.terminal import Line, wrapped
+from hostundo.undo.model import Report
 from hostundo.undo.model.phrases import count
-from hostundo.undo.model.reports import Difference, Problem, Report, ShownStep
+from hostundo.undo.model.reports import Difference, Problem, ShownStep
 from hostundo.undo.model.requests import UNDOING, Action
 
 _NOTHING_TO_DO: dict[Action, str] = {

@@ -6,9 +6,8 @@ import json
 from collections.abc import Iterator
 
 from hostundo.undo.cli.output.terminal import Line, wrapped
+from hostundo.undo.model import Report, State
 from hostundo.undo.model.phrases import count
-from hostundo.undo.model.reports import Report
-from hostundo.undo.model.resource import State
 
 _BRIEF = ("type", "link", "mode", "size", "value", "running", "enabled", "content")
 _LONGEST_VALUE = 48

@@ -10,8 +10,9 @@ from hostundo.undo.cli.output.ending import absence, foreign_differences, has_ru
 from hostundo.undo.cli.output.folding import SCREEN, Room
 from hostundo.undo.cli.output.report import report_lines
 from hostundo.undo.cli.output.terminal import WIDTH, Line, paragraphs, wrapped
+from hostundo.undo.model import Report
 from hostundo.undo.model.phrases import count
-from hostundo.undo.model.reports import Outcome, Report
+from hostundo.undo.model.reports import Outcome
 from hostundo.undo.model.requests import UNDOING, Action
 
 # By outcome, in the order of the summary: what it is called there, and its style.

@@ -8,7 +8,8 @@ from typing import Literal
 
 from hostundo.undo.cli.output.folding import Room, grouped, kinds_counted
 from hostundo.undo.cli.output.terminal import WIDTH, Line
-from hostundo.undo.model.reports import Deleted, Report, Rescued
+from hostundo.undo.model import Report
+from hostundo.undo.model.reports import Deleted, Rescued
 from hostundo.undo.store import places
 
 _MOST_PATHS = 12

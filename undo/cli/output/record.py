@@ -8,8 +8,8 @@ from hostundo.undo.cli.output.ending import error_lines
 from hostundo.undo.cli.output.problems import problem_lines
 from hostundo.undo.cli.output.steps import totals
 from hostundo.undo.cli.output.terminal import Line
+from hostundo.undo.model import Report
 from hostundo.undo.model.phrases import RELOADING, count, in_units
-from hostundo.undo.model.reports import Report
 
 
 def record_ending(report: Report) -> Iterator[Line]:

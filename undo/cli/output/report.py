@@ -20,7 +20,8 @@ from hostundo.undo.cli.output.losses import (
 from hostundo.undo.cli.output.problems import problem_list
 from hostundo.undo.cli.output.steps import brief_step_lines, step_lines
 from hostundo.undo.cli.output.terminal import Line, paragraphs
-from hostundo.undo.model.reports import Leftover, Report
+from hostundo.undo.model import Report
+from hostundo.undo.model.reports import Leftover
 from hostundo.undo.model.requests import UNDOING
 
 _HEIGHT = 22  # of a screen, less the host's name and the next prompt

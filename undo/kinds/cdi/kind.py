@@ -6,9 +6,8 @@ import os
 from collections.abc import Iterator, Sequence
 
 from hostundo.undo.kinds.cdi import specs
-from hostundo.undo.model.kind import Description, Kind
+from hostundo.undo.model import Description, Key, Kind, Stage, State, Step
 from hostundo.undo.model.protocols import Watches
-from hostundo.undo.model.resource import Key, Stage, State, Step
 from hostundo.undo.system.folders import follow_links
 
 

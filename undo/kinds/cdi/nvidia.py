@@ -11,11 +11,9 @@ from hostundo.undo.kinds.files.base import made_folders
 from hostundo.undo.kinds.files.reading import read_path
 from hostundo.undo.kinds.files.staging import Write
 from hostundo.undo.kinds.files.writing import write_paths
+from hostundo.undo.model import Description, HostundoError, Key, Stage, State, Step
 from hostundo.undo.model.checks import Check
-from hostundo.undo.model.errors import HostundoError
-from hostundo.undo.model.kind import Description
 from hostundo.undo.model.protocols import Checks
-from hostundo.undo.model.resource import Key, Stage, State, Step
 from hostundo.undo.system.programs import encode, find_program, run
 
 # The toolkit's own refresh service writes this name too, so the two never define a device twice.

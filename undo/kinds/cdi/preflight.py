@@ -6,9 +6,8 @@ import os
 from collections.abc import Iterator
 
 from hostundo.undo.kinds.package.kind import DRIVER, being_installed
+from hostundo.undo.model import Context, Key
 from hostundo.undo.model.checks import BLOCKER, WARNING, Check, Finding
-from hostundo.undo.model.context import Context
-from hostundo.undo.model.resource import Key
 from hostundo.undo.system.programs import decode
 
 _PCI = "/sys/bus/pci/devices"

@@ -61,7 +61,7 @@ def summarise(text: str) -> Summary:
 @lru_cache(maxsize=4)  # a plan reads NVIDIA's long file several times
 def _parse(text: str) -> Any:
     with suppress(ValueError):
-        return json.loads(text)
+        return json.loads(text or "null")  # no file needs no PyYAML
     import yaml  # runtimes take YAML under either suffix
 
     class Loader(yaml.SafeLoader):

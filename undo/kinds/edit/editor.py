@@ -8,9 +8,7 @@ from itertools import groupby
 from hostundo.undo.kinds.edit.json_text import NotAnObjectError
 from hostundo.undo.kinds.edit.parts import JsonObject, Line, Part, split_id
 from hostundo.undo.kinds.edit.shared_file import SharedFile
-from hostundo.undo.model.context import Context
-from hostundo.undo.model.errors import HostundoError
-from hostundo.undo.model.resource import Entry, Key, State, Step
+from hostundo.undo.model import Context, Entry, HostundoError, Key, State, Step
 from hostundo.undo.system.programs import decode, encode
 
 EDITED_TOO = "others have edited it too, and their edits stay"

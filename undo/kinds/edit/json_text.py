@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
-from hostundo.undo.model.errors import HostundoError
+from hostundo.undo.model import HostundoError
 
 MAKE_OBJECT = "make it one, or remove it"
 _SPACE = re.compile(r"[ \t\r\n]*")

@@ -20,11 +20,8 @@ from hostundo.undo.kinds.files.in_place import finish_writes
 from hostundo.undo.kinds.files.reading import file_chunks, same_path
 from hostundo.undo.kinds.files.rejoining import rejoin
 from hostundo.undo.kinds.files.staging import Write
-from hostundo.undo.model.context import Context
-from hostundo.undo.model.errors import EXPECTED
-from hostundo.undo.model.kind import Description
+from hostundo.undo.model import EXPECTED, Context, Description, Key, State, Step
 from hostundo.undo.model.protocols import Rescues, Saves
-from hostundo.undo.model.resource import Key, State, Step
 from hostundo.undo.store import rescue
 from hostundo.undo.system.folders import follow_links
 from hostundo.undo.system.programs import decode

@@ -9,8 +9,7 @@ from dataclasses import replace
 from hostundo.undo.kinds.edit.editor import EDITED_TOO, Editor
 from hostundo.undo.kinds.edit.parts import JsonObject, JsonValue, split_id
 from hostundo.undo.kinds.edit.shared_file import SharedFile
-from hostundo.undo.model.errors import HostundoError
-from hostundo.undo.model.resource import Entry, State, Step
+from hostundo.undo.model import Entry, HostundoError, State, Step
 from hostundo.undo.store.contents import digest
 
 EMPTY_OBJECT = digest(b"{}")

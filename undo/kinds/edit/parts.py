@@ -13,7 +13,7 @@ from functools import lru_cache
 
 from hostundo.undo.kinds.edit import json_text
 from hostundo.undo.kinds.swap.fstab import commented, uncommented
-from hostundo.undo.model.errors import HostundoError
+from hostundo.undo.model import HostundoError
 from hostundo.undo.store.contents import digest
 from hostundo.undo.system.programs import encode
 

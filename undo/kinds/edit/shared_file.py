@@ -7,8 +7,7 @@ import re
 from typing import NamedTuple
 
 from hostundo.undo.kinds.files.reading import read_open, read_path
-from hostundo.undo.model.context import Contents
-from hostundo.undo.model.resource import State
+from hostundo.undo.model import Contents, State
 from hostundo.undo.system.folders import follow_links
 from hostundo.undo.system.programs import decode
 

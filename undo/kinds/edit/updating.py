@@ -17,9 +17,7 @@ from hostundo.undo.kinds.files import in_place, intents, staging, writing
 from hostundo.undo.kinds.files.exclusion import has_writers, leased, opens_held_back, writers_paused
 from hostundo.undo.kinds.files.reading import file_chunks, same_path, still_as_read
 from hostundo.undo.kinds.files.references import References
-from hostundo.undo.model.context import Contents
-from hostundo.undo.model.errors import EXPECTED, HostundoError
-from hostundo.undo.model.resource import State, Step
+from hostundo.undo.model import EXPECTED, Contents, HostundoError, State, Step
 from hostundo.undo.store import rescue
 from hostundo.undo.system import disk, libc
 from hostundo.undo.system.folders import ancestors, make_parents, opened, parent_of

@@ -6,7 +6,7 @@ import errno
 import os
 import stat
 
-from hostundo.undo.model.resource import State
+from hostundo.undo.model import State
 
 # The kernel keeps these in step with the content by itself, or refuses old values.
 _KERNEL_XATTRS = ("security.ima", "security.evm")

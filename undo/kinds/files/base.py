@@ -8,11 +8,9 @@ from collections.abc import Iterable, Sequence
 
 from hostundo.undo.kinds.files.reading import others_can_read, same_path
 from hostundo.undo.kinds.files.references import References
+from hostundo.undo.model import Context, Entry, Key, Kind, Stage, State, Step
 from hostundo.undo.model.checks import Check
-from hostundo.undo.model.context import Context
-from hostundo.undo.model.kind import Kind
 from hostundo.undo.model.protocols import Checks, Files, Rebases
-from hostundo.undo.model.resource import Entry, Key, Stage, State, Step
 from hostundo.undo.store import places
 from hostundo.undo.system import systemd
 from hostundo.undo.system.folders import ancestors

@@ -11,8 +11,7 @@ from contextlib import contextmanager, suppress
 from hostundo.undo.kinds.files import intents
 from hostundo.undo.kinds.files.attributes import read_attributes, set_attributes, shuts_out
 from hostundo.undo.kinds.files.exclusion import is_ours_alone, leased, writers_paused
-from hostundo.undo.model.errors import EXPECTED, HostundoError
-from hostundo.undo.model.resource import State
+from hostundo.undo.model import EXPECTED, HostundoError, State
 from hostundo.undo.store.contents import CHUNK
 from hostundo.undo.system.folders import opened
 

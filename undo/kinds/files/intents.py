@@ -13,7 +13,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from typing import NamedTuple
 
-from hostundo.undo.model.resource import State
+from hostundo.undo.model import State
 from hostundo.undo.store import places
 from hostundo.undo.store.contents import CHUNK, digest, read_chunks
 from hostundo.undo.system import disk

@@ -6,9 +6,8 @@ import os
 import re
 from collections.abc import Iterator
 
+from hostundo.undo.model import Context, Key, StepView
 from hostundo.undo.model.checks import WARNING, Check, Finding, reboot_needed
-from hostundo.undo.model.context import Context, StepView
-from hostundo.undo.model.resource import Key
 from hostundo.undo.system import disk
 from hostundo.undo.system.programs import decode
 

@@ -11,7 +11,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 from hostundo.undo.kinds.files import intents
-from hostundo.undo.model.resource import State
+from hostundo.undo.model import State
 from hostundo.undo.system.folders import ancestors
 
 if TYPE_CHECKING:

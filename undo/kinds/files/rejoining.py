@@ -9,7 +9,7 @@ from contextlib import suppress
 from hostundo.undo.kinds.files.reading import read_open, same_path
 from hostundo.undo.kinds.files.references import References
 from hostundo.undo.kinds.files.staging import Write, remove_temporary, temporary
-from hostundo.undo.model.errors import EXPECTED
+from hostundo.undo.model import EXPECTED
 from hostundo.undo.system.folders import opened, parent_of
 
 _APART = "its other hard links have changed or gone, so it comes back as a file of its own"

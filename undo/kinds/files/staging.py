@@ -7,7 +7,7 @@ import re
 from contextlib import suppress
 from typing import NamedTuple
 
-from hostundo.undo.model.resource import State, Step
+from hostundo.undo.model import State, Step
 from hostundo.undo.store.contents import digest
 from hostundo.undo.system.folders import parent_of
 from hostundo.undo.system.programs import encode

@@ -12,9 +12,7 @@ from hostundo.undo.kinds.files.attributes import read_xattrs, set_attributes
 from hostundo.undo.kinds.files.reading import same_path
 from hostundo.undo.kinds.files.references import References
 from hostundo.undo.kinds.files.staging import Write, remove_temporary, temporary, unlink
-from hostundo.undo.model.context import Contents
-from hostundo.undo.model.errors import EXPECTED, HostundoError
-from hostundo.undo.model.resource import State
+from hostundo.undo.model import EXPECTED, Contents, HostundoError, State
 from hostundo.undo.system import disk
 from hostundo.undo.system.folders import ancestors, make_parents, opened, parent_of
 from hostundo.undo.system.programs import find_program, run

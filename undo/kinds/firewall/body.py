@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 
-from hostundo.undo.model.errors import HostundoError
+from hostundo.undo.model import HostundoError
 from hostundo.undo.model.phrases import in_units
 
 FAMILY = "(ip|ip6|inet|arp|bridge|netdev)"

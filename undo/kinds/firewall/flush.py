@@ -6,10 +6,8 @@ import os
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING
 
-from hostundo.undo.model.context import Context
-from hostundo.undo.model.kind import Description, Kind
+from hostundo.undo.model import Context, Description, Key, Kind, State, Step
 from hostundo.undo.model.protocols import ChangesAtBoot, Saves
-from hostundo.undo.model.resource import Key, State, Step
 from hostundo.undo.system import systemd
 from hostundo.undo.system.systemd import FIREWALL_LOADERS
 
@@ -133,9 +131,6 @@ class Flush(Kind, Saves, ChangesAtBoot):
                 "firewall-manager",
                 f"add `{_FIREWALLD}: {{masked: true}}` under `units`, or do without the flush",
             )
-
-    def save(self, step: Step) -> None:
-        """Do nothing: `write` saves the tables as it deletes them, so that it misses none."""
 
     def contents_of(self, state: State) -> Iterable[str | None]:
         return [state.get("saved")]

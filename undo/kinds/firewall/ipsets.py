@@ -5,7 +5,7 @@ from __future__ import annotations
 import _socket
 import struct
 
-from hostundo.undo.model.errors import HostundoError
+from hostundo.undo.model import HostundoError
 from hostundo.undo.system import libc
 from hostundo.undo.system.netlink import from_text, text
 

@@ -11,7 +11,7 @@ from contextlib import contextmanager, suppress
 
 from hostundo.undo.kinds.firewall import iptables
 from hostundo.undo.kinds.firewall.model import CHAIN, LEGACY, Item, Part, Table, Tables
-from hostundo.undo.model.errors import HostundoError
+from hostundo.undo.model import HostundoError
 from hostundo.undo.system.kernel import legacy_tables, loaded_modules
 from hostundo.undo.system.programs import find_program, run
 

@@ -9,7 +9,7 @@ from contextlib import closing
 from hostundo.undo.kinds.firewall import dump, legacy, replay
 from hostundo.undo.kinds.firewall.model import LEGACY, Table, Tables
 from hostundo.undo.kinds.firewall.netlink import Link, has_nf_tables, table_headers
-from hostundo.undo.model.errors import HostundoError
+from hostundo.undo.model import HostundoError
 
 Changes = Mapping[str, "Table | None"]  # None deletes the table
 Choose = Callable[[str], bool]

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import Counter
 
 from hostundo.undo.kinds.firewall.model import CHAIN, Item, Part, Table, alike
-from hostundo.undo.model.errors import HostundoError
+from hostundo.undo.model import HostundoError
 
 
 def merge(original: Table | None, written: Table | None, now: Table | None) -> Table | None:

@@ -94,7 +94,7 @@ def alike(one: Table | None, other: Table | None, *, moving: bool = False) -> bo
     return (one and one.outline(moving=moving)) == (other and other.outline(moving=moving))
 
 
-def from_plain(key: str, data: Any, parts: dict[str, list[Any]]) -> Table:
+def from_json(key: str, data: Any, parts: dict[str, list[Any]]) -> Table:
     """Rebuild a table from its JSON form."""
     plain = {name: Part(*part) for name, part in parts.items()}
     typed = {n: p._replace(items=[Item(*item) for item in p.items]) for n, p in plain.items()}

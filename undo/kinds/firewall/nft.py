@@ -6,7 +6,7 @@ import os
 import re
 from typing import Any
 
-from hostundo.undo.model.errors import HostundoError
+from hostundo.undo.model import HostundoError
 from hostundo.undo.system.programs import Finished, encode, find_program, host_module, run
 
 

@@ -8,7 +8,7 @@ import re
 
 from hostundo.undo.kinds.firewall import live
 from hostundo.undo.kinds.firewall.model import CHAIN, Table, Tables, alike
-from hostundo.undo.model.errors import EXPECTED, HostundoError, explain
+from hostundo.undo.model import EXPECTED, HostundoError, explain
 from hostundo.undo.system.programs import run
 
 _CLONE_NEWNET = 0x40000000

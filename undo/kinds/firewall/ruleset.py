@@ -6,10 +6,8 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from hostundo.undo.kinds.firewall import body, legacy, live, nft, saved
 from hostundo.undo.kinds.firewall.model import LEGACY, Tables
-from hostundo.undo.model.context import Context, StepView
-from hostundo.undo.model.kind import Description, Kind
+from hostundo.undo.model import Context, Description, Kind, Stage, State, Step, StepView
 from hostundo.undo.model.protocols import Rescues, Saves
-from hostundo.undo.model.resource import Stage, State, Step
 from hostundo.undo.store import rescue
 
 

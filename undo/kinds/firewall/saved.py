@@ -10,11 +10,9 @@ from typing import Any
 
 from hostundo.undo.kinds.firewall import legacy, live
 from hostundo.undo.kinds.firewall.merge import merge
-from hostundo.undo.kinds.firewall.model import CHAIN, LEGACY, Table, Tables, alike, from_plain
-from hostundo.undo.model.context import Context
-from hostundo.undo.model.errors import EXPECTED, HostundoError, explain
+from hostundo.undo.kinds.firewall.model import CHAIN, LEGACY, Table, Tables, alike, from_json
+from hostundo.undo.model import EXPECTED, Context, HostundoError, State, Step, explain
 from hostundo.undo.model.phrases import count, first_few
-from hostundo.undo.model.resource import State, Step
 
 
 def others(context: Context) -> live.Choose:
@@ -41,7 +39,7 @@ def store(context: Context, tables: Tables) -> str:
 
 def load(context: Context, content: str | None) -> Tables:
     plain = json.loads(zlib.decompress(context.contents.read(content))) if content else {}
-    return {name: from_plain(*table) for name, table in plain.items()}
+    return {name: from_json(*table) for name, table in plain.items()}
 
 
 def amend(context: Context, step: Step, **fields: Any) -> None:

@@ -9,8 +9,7 @@ from collections.abc import Callable
 
 from hostundo.undo.kinds.firewall import live, proof, saved
 from hostundo.undo.kinds.firewall.model import Tables, alike
-from hostundo.undo.model.context import Context
-from hostundo.undo.model.resource import State, Step
+from hostundo.undo.model import Context, State, Step
 
 
 def review(context: Context, step: Step) -> str:

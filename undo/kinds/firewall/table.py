@@ -9,10 +9,8 @@ from hostundo.undo.kinds.derived import derived_file
 from hostundo.undo.kinds.firewall import body, live, nft, saved
 from hostundo.undo.kinds.firewall.model import Tables
 from hostundo.undo.kinds.module.catalogue import removable
-from hostundo.undo.model.errors import HostundoError
-from hostundo.undo.model.kind import Description, Kind
+from hostundo.undo.model import Change, Description, HostundoError, Key, Kind, Stage, State, Step
 from hostundo.undo.model.protocols import ChangesAtBoot, Derives, Rescues, Saves
-from hostundo.undo.model.resource import Change, Key, Stage, State, Step
 from hostundo.undo.store import rescue
 from hostundo.undo.system import systemd
 from hostundo.undo.system.kernel import is_dormant

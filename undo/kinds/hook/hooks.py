@@ -8,11 +8,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from typing import Any, NamedTuple
 
-from hostundo.undo.model.context import Context
-from hostundo.undo.model.errors import EXPECTED, HostundoError, explain
+from hostundo.undo.model import EXPECTED, Context, HostundoError, Key, Report, State, explain
 from hostundo.undo.model.phrases import how_it_ended
-from hostundo.undo.model.reports import Problem, Report, problem
-from hostundo.undo.model.resource import Key, State
+from hostundo.undo.model.reports import Problem, problem
 from hostundo.undo.system import programs
 
 KIND = "hook"

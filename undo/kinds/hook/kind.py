@@ -6,9 +6,7 @@ from collections.abc import Sequence
 
 from hostundo.undo.kinds.hook import hooks
 from hostundo.undo.kinds.hook.trust import require_trusted
-from hostundo.undo.model.errors import HostundoError
-from hostundo.undo.model.kind import Description, Kind
-from hostundo.undo.model.resource import Key, Stage, State, Step
+from hostundo.undo.model import Description, HostundoError, Key, Kind, Stage, State, Step
 
 
 class Hook(Kind):

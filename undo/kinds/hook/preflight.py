@@ -6,11 +6,8 @@ import json
 from collections.abc import Iterator
 
 from hostundo.undo.kinds.hook import hooks
+from hostundo.undo.model import EXPECTED, Context, HostundoError, Report, State
 from hostundo.undo.model.checks import BLOCKER, WARNING, Finding, Severity, unknown
-from hostundo.undo.model.context import Context
-from hostundo.undo.model.errors import EXPECTED, HostundoError
-from hostundo.undo.model.reports import Report
-from hostundo.undo.model.resource import State
 
 
 def ask_hooks(context: Context, plan: Report) -> Iterator[Finding]:

@@ -7,9 +7,7 @@ import stat
 from collections.abc import Mapping
 from shlex import quote
 
-from hostundo.undo.model.context import StepView
-from hostundo.undo.model.errors import HostundoError
-from hostundo.undo.model.resource import Key, State
+from hostundo.undo.model import HostundoError, Key, State, StepView
 from hostundo.undo.system.folders import TYPES, resolve
 
 

@@ -9,8 +9,7 @@ from collections.abc import Sequence
 
 from hostundo.undo.kinds.localdns import resolver
 from hostundo.undo.kinds.localdns.supervisor import READY_PORT, is_ready
-from hostundo.undo.model.kind import Description, Kind
-from hostundo.undo.model.resource import Key, Stage, State, Step
+from hostundo.undo.model import Description, Key, Kind, Stage, State, Step
 from hostundo.undo.system import disk, systemd
 from hostundo.undo.system.programs import decode, find_program, run
 

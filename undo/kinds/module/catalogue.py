@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import re
 
-from hostundo.undo.model.errors import HostundoError
+from hostundo.undo.model import HostundoError
 from hostundo.undo.system import disk
 from hostundo.undo.system.container import in_container
 from hostundo.undo.system.kernel import loaded_modules

@@ -7,10 +7,9 @@ from contextlib import suppress
 
 from hostundo.undo.kinds.derived import derived_file
 from hostundo.undo.kinds.module import catalogue
+from hostundo.undo.model import Change, Description, Key, Kind, Stage, State, Step
 from hostundo.undo.model.errors import EXPECTED, HostundoError, explain
-from hostundo.undo.model.kind import Description, Kind
 from hostundo.undo.model.protocols import ChangesAtBoot, Derives
-from hostundo.undo.model.resource import Change, Key, Stage, State, Step
 from hostundo.undo.system.programs import run
 
 

@@ -9,10 +9,8 @@ from ipaddress import ip_interface
 from hostundo.undo.kinds.network import addresses
 from hostundo.undo.kinds.network.attributes import IP
 from hostundo.undo.kinds.network.base import NetworkKind
-from hostundo.undo.model.errors import HostundoError
-from hostundo.undo.model.kind import Description
+from hostundo.undo.model import Description, HostundoError, Key, Stage, State, Step
 from hostundo.undo.model.protocols import Rescues
-from hostundo.undo.model.resource import Key, Stage, State, Step
 from hostundo.undo.store import rescue
 from hostundo.undo.system import disk
 

@@ -7,7 +7,7 @@ import struct
 
 from hostundo.undo.kinds.network import attributes
 from hostundo.undo.kinds.network.attributes import IP, TEXT, U32, Layout
-from hostundo.undo.model.resource import State
+from hostundo.undo.model import State
 from hostundo.undo.system import iproute, netlink
 from hostundo.undo.system.programs import encode
 

@@ -11,8 +11,7 @@ import struct
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
-from hostundo.undo.model.errors import HostundoError
-from hostundo.undo.model.resource import State
+from hostundo.undo.model import HostundoError, State
 from hostundo.undo.system.netlink import attribute, each, from_text, text
 
 UNKNOWN = "attribute-"

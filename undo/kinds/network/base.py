@@ -9,11 +9,8 @@ from typing import Any
 
 from hostundo.undo.kinds.derived import derived_file
 from hostundo.undo.kinds.network import links
-from hostundo.undo.model.context import StepView
-from hostundo.undo.model.errors import HostundoError
-from hostundo.undo.model.kind import Kind
+from hostundo.undo.model import Change, HostundoError, Key, Kind, Stage, State, Step, StepView
 from hostundo.undo.model.protocols import Derives
-from hostundo.undo.model.resource import Change, Key, Stage, State, Step
 from hostundo.undo.system import iproute
 
 BOOT_WAIT = 60

@@ -8,11 +8,9 @@ from collections.abc import Iterable, Sequence
 from hostundo.undo.kinds.module.kind import would_load
 from hostundo.undo.kinds.network import addresses, links
 from hostundo.undo.kinds.network.base import NetworkKind
-from hostundo.undo.model.errors import HostundoError
-from hostundo.undo.model.kind import Description
+from hostundo.undo.model import Description, HostundoError, Key, Stage, State, Step
 from hostundo.undo.model.phrases import first_few
 from hostundo.undo.model.protocols import Rescues
-from hostundo.undo.model.resource import Key, Stage, State, Step
 from hostundo.undo.store import rescue
 
 MARK = "made by hostundo"  # its alias, which tells it from a later link of the same name

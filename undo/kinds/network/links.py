@@ -7,7 +7,7 @@ import struct
 
 from hostundo.undo.kinds.network import attributes
 from hostundo.undo.kinds.network.attributes import RAW, TEXT, U32, Layout, link_index, link_name
-from hostundo.undo.model.resource import State
+from hostundo.undo.model import State
 from hostundo.undo.system import iproute, netlink
 from hostundo.undo.system.programs import decode, encode
 

@@ -8,11 +8,8 @@ from ipaddress import IPv4Interface, IPv6Interface, ip_address, ip_interface, ip
 from hostundo.undo.kinds.network import addresses, routes
 from hostundo.undo.kinds.network.attributes import FAMILIES
 from hostundo.undo.kinds.network.base import RoutingKind, undo_our_items
-from hostundo.undo.model.context import StepView
-from hostundo.undo.model.errors import HostundoError
-from hostundo.undo.model.kind import Description
+from hostundo.undo.model import Description, HostundoError, Stage, State, Step, StepView
 from hostundo.undo.model.protocols import Rescues
-from hostundo.undo.model.resource import Stage, State, Step
 from hostundo.undo.store import rescue
 
 _AUTOMATIC = ("kernel", "ra", "redirect")

@@ -13,7 +13,7 @@ from collections.abc import Callable, Iterator, Sequence
 
 from hostundo.undo.kinds.network import attributes
 from hostundo.undo.kinds.network.attributes import FAMILIES, HEX, IP, LINK, U8, U32, Codec, Layout
-from hostundo.undo.model.resource import State
+from hostundo.undo.model import State
 from hostundo.undo.system import iproute, netlink
 
 MAIN = 254

@@ -7,9 +7,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from hostundo.undo.kinds.network import rules
 from hostundo.undo.kinds.network.attributes import FAMILIES
 from hostundo.undo.kinds.network.base import RoutingKind, undo_our_items
-from hostundo.undo.model.errors import HostundoError
-from hostundo.undo.model.kind import Description
-from hostundo.undo.model.resource import Stage, State, Step
+from hostundo.undo.model import Description, HostundoError, Stage, State, Step
 
 
 class Rule(RoutingKind):

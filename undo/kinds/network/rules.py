@@ -12,7 +12,7 @@ import struct
 
 from hostundo.undo.kinds.network import attributes
 from hostundo.undo.kinds.network.attributes import FAMILIES, HEX, IP, TEXT, U8, U32, Codec, Layout
-from hostundo.undo.model.resource import State
+from hostundo.undo.model import State
 from hostundo.undo.system import netlink
 
 OURS = 104  # a protocol number that iproute2 lists for nobody

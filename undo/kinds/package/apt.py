@@ -11,7 +11,7 @@ from collections.abc import Sequence
 from glob import glob
 
 from hostundo.undo.kinds.package.installer import LOCK_WAIT, Forecast, Installer, attempt, require
-from hostundo.undo.model.errors import HostundoError
+from hostundo.undo.model import HostundoError
 from hostundo.undo.system.programs import Finished, run
 
 _LISTS = "/var/lib/apt/lists"

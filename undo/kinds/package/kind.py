@@ -9,12 +9,10 @@ from functools import cached_property
 
 from hostundo.undo.kinds.files.base import PACKAGE_SETTINGS
 from hostundo.undo.kinds.package.installer import Installer
+from hostundo.undo.model import Description, HostundoError, Kind, Stage, State, Step
 from hostundo.undo.model.checks import WARNING, Check, Finding, reboot_needed
 from hostundo.undo.model.context import Context, StepView
-from hostundo.undo.model.errors import HostundoError
-from hostundo.undo.model.kind import Description, Kind
 from hostundo.undo.model.protocols import Checks
-from hostundo.undo.model.resource import Stage, State, Step
 from hostundo.undo.system import packages, systemd
 from hostundo.undo.system.programs import find_program
 

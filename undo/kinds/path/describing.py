@@ -5,10 +5,7 @@ from __future__ import annotations
 from itertools import islice
 
 from hostundo.undo.kinds.files.reading import file_chunks
-from hostundo.undo.model.context import Contents
-from hostundo.undo.model.errors import EXPECTED
-from hostundo.undo.model.kind import Description
-from hostundo.undo.model.resource import State, Step
+from hostundo.undo.model import EXPECTED, Contents, Description, State, Step
 from hostundo.undo.system.programs import decode
 
 DIFF_BYTES = 128 << 10

@@ -17,11 +17,9 @@ from hostundo.undo.kinds.files.reading import (
 )
 from hostundo.undo.kinds.files.staging import Write, is_temporary
 from hostundo.undo.kinds.files.writing import write_paths
-from hostundo.undo.model.context import Context
+from hostundo.undo.model import Context, Description, Key, Stage, State, Step
 from hostundo.undo.model.errors import EXPECTED, HostundoError
-from hostundo.undo.model.kind import Description
 from hostundo.undo.model.protocols import Rescues, Saves
-from hostundo.undo.model.resource import Key, Stage, State, Step
 from hostundo.undo.store import rescue
 from hostundo.undo.store.contents import SAVE_LIMIT
 from hostundo.undo.system.folders import ancestors, follow_links_above, within

@@ -9,9 +9,7 @@ from typing import Optional
 from hostundo.undo.kinds.edit.parts import lines_of
 from hostundo.undo.kinds.files.reading import file_chunks, same_path
 from hostundo.undo.kinds.recording import undone_runs
-from hostundo.undo.model.context import Context
-from hostundo.undo.model.errors import HostundoError
-from hostundo.undo.model.resource import Key, Step
+from hostundo.undo.model import Context, HostundoError, Key, Step
 from hostundo.undo.system.programs import decode, encode
 
 ACCOUNTS = [

@@ -5,9 +5,8 @@ from __future__ import annotations
 import os
 import re
 
-from hostundo.undo.model.errors import HostundoError
+from hostundo.undo.model import HostundoError, State
 from hostundo.undo.model.phrases import in_units
-from hostundo.undo.model.resource import State
 from hostundo.undo.system import disk, systemd
 from hostundo.undo.system.kernel import swap_areas
 from hostundo.undo.system.programs import decode, run

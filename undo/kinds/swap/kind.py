@@ -7,10 +7,8 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from hostundo.undo.kinds.edit.parts import line_selector
 from hostundo.undo.kinds.swap import areas, fstab
-from hostundo.undo.model.context import Context
-from hostundo.undo.model.kind import Description, Kind
+from hostundo.undo.model import Change, Context, Description, Key, Kind, Stage, State, Step
 from hostundo.undo.model.protocols import ChangesAtBoot, Derives
-from hostundo.undo.model.resource import Change, Key, Stage, State, Step
 from hostundo.undo.system import disk, enablement, systemd
 from hostundo.undo.system.container import in_container
 from hostundo.undo.system.programs import decode, encode

@@ -9,16 +9,14 @@ from functools import cached_property
 
 from hostundo.undo.kinds.derived import derived_file
 from hostundo.undo.kinds.sysctl import keys
-from hostundo.undo.model.errors import HostundoError
-from hostundo.undo.model.kind import Description, Kind
+from hostundo.undo.model import Change, Description, HostundoError, Key, Kind, Stage, State, Step
 from hostundo.undo.model.protocols import ChangesAtBoot, Derives, Rebases, Rescues
-from hostundo.undo.model.resource import Change, Key, Stage, State, Step
 from hostundo.undo.store import rescue
 from hostundo.undo.system import disk
 from hostundo.undo.system.programs import decode, encode
 
 # The kernel refuses to take these back.
-ONE_WAY = {
+IRREVERSIBLE = {
     "kernel.kexec_load_disabled": "1",
     "kernel.modules_disabled": "1",
     "kernel.unprivileged_bpf_disabled": "1",
@@ -109,7 +107,7 @@ class Sysctl(Kind, Derives, ChangesAtBoot, Rebases, Rescues):
             elif not os.access(keys.path_of(step.id), os.W_OK):
                 fix = "drop it; in a container, set it on the container's host"
                 step.block("it is read-only on this host", "read-only-sysctl", fix)
-            elif ONE_WAY.get(step.id) == step.target["value"]:
+            elif IRREVERSIBLE.get(step.id) == step.target["value"]:
                 fix = (
                     "set it with a file of your own under /etc/sysctl.d, which holds from a reboot"
                 )

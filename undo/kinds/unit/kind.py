@@ -7,10 +7,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
 
 from hostundo.undo.kinds.unit.graph import UnitGraph, is_concrete
-from hostundo.undo.model.context import Context
-from hostundo.undo.model.kind import Description, Kind
+from hostundo.undo.model import Context, Description, Key, Kind, Stage, State, Step
 from hostundo.undo.model.protocols import Rescues, Saves, Watches
-from hostundo.undo.model.resource import Key, Stage, State, Step
 from hostundo.undo.store import rescue
 from hostundo.undo.system import disk, enablement, systemd
 from hostundo.undo.system.folders import follow_links

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from fnmatch import fnmatchcase
 
-from hostundo.undo.model.resource import State
+from hostundo.undo.model import State
 from hostundo.undo.runtime.login.checker import read_text
 
 Settings = dict[str, list[str]]

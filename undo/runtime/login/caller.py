@@ -5,8 +5,7 @@ from __future__ import annotations
 import os
 from contextlib import suppress
 
-from hostundo.undo.model.requests import Request
-from hostundo.undo.model.resource import State
+from hostundo.undo.model import Request, State
 from hostundo.undo.system import disk
 from hostundo.undo.system.programs import decode
 

@@ -8,8 +8,7 @@ from contextlib import suppress
 from glob import glob
 from typing import ClassVar, NamedTuple
 
-from hostundo.undo.model.errors import HostundoError
-from hostundo.undo.model.resource import State
+from hostundo.undo.model import HostundoError, State
 from hostundo.undo.system import disk
 from hostundo.undo.system.programs import decode
 

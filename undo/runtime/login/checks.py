@@ -9,8 +9,7 @@ from contextlib import suppress
 from fnmatch import fnmatchcase
 from zlib import crc32
 
-from hostundo.undo.model.errors import EXPECTED, HostundoError
-from hostundo.undo.model.resource import State
+from hostundo.undo.model import EXPECTED, HostundoError, State
 from hostundo.undo.runtime.login import sshd
 from hostundo.undo.runtime.login.caller import home
 from hostundo.undo.runtime.login.checker import Checker, Verdict

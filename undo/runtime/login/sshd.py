@@ -6,8 +6,7 @@ import os
 import re
 from collections.abc import Iterator
 
-from hostundo.undo.model.errors import HostundoError
-from hostundo.undo.model.resource import State
+from hostundo.undo.model import HostundoError, State
 from hostundo.undo.runtime.login.checker import Checker, Verdict
 from hostundo.undo.runtime.login.service import UNITS, Service
 from hostundo.undo.system import systemd

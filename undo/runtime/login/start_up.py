@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from glob import glob
 
-from hostundo.undo.model.resource import State
+from hostundo.undo.model import State
 from hostundo.undo.runtime.login.checker import Checker, Verdict
 from hostundo.undo.system.systemd import UNIT_FOLDER
 

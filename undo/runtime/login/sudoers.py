@@ -7,8 +7,7 @@ import re
 import stat
 from collections.abc import Iterator
 
-from hostundo.undo.model.errors import HostundoError
-from hostundo.undo.model.resource import State
+from hostundo.undo.model import HostundoError, State
 from hostundo.undo.runtime.login.checker import Checker, Verdict
 from hostundo.undo.system.programs import run
 
