@@ -15,7 +15,11 @@ from hostundo.facts.transport.engine import Engine
 from hostundo.facts.transport.payload import Payload
 from hostundo.operations.base.budget import unlimited
 from hostundo.undo.kinds import KINDS
-from hostundo.undo.model import EXPECTED, Change, HostundoError, Kind, Report, State, explain
+from hostundo.undo.model import EXPECTED, Change, HostundoError, Kind, Report, Stage, State, explain
+
+
+class BuiltInChange(Change):
+    """A change that hostundo's own code has made. A plugin may make only its own kinds'."""
 
 
 @dataclass
@@ -41,7 +45,9 @@ class Expansion:
 
     def file(self, path: str, content: str | bytes | Path, **wanted: Any) -> Change:
         source = content.encode() if isinstance(content, str) else content
-        return Change("path", path, {"type": "file", **self.payload.add(source), **wanted})
+        if isinstance(mode := wanted.get("mode"), int):
+            wanted["mode"] = f"{mode:04o}"
+        return BuiltInChange("path", path, {"type": "file", **self.payload.add(source), **wanted})
 
 
 class _OsRelease(Mapping[str, str]):
@@ -95,7 +101,9 @@ def section(
     """Make a function from a model to changes a section. Its docstring goes into the schema."""
 
     def register(expand: AnyExpand) -> AnyExpand:
-        _require_free("section", name, name in SECTIONS or name in _HEADER)
+        _require_free(
+            "section", name, name in _HEADER, name in SECTIONS and SECTIONS[name].expand.__module__
+        )
         SECTIONS[name] = Section(name, shape, expand, whole_entries)
         return expand
 
@@ -104,18 +112,32 @@ def section(
 
 def register_kind(name: str, kind: type[Kind]) -> None:
     """Add a plugin's kind. The package that defines it is sent to hosts whose changes need it."""
-    _require_free("kind", name, name in {*KINDS, "claim", *PLUGIN_KINDS})
-    if not (isinstance(kind, type) and issubclass(kind, Kind)):
-        raise HostundoError(f"the kind {name!r} is not a subclass of Kind", code="plugin-broken")
+    _require_free("kind", name, name in {*KINDS, "claim"}, PLUGIN_KINDS.get(name, {}).get("class"))
+    if problem := _problem_with(kind):
+        raise HostundoError(f"the kind {name!r} {problem}", code="plugin-broken")
     packages = [kind.__module__.partition(".")[0], *kind.libraries]
     for package in packages:
         bundle.library(package)  # one that cannot be sent fails now, and not for each host
     PLUGIN_KINDS[name] = {"class": f"{kind.__module__}:{kind.__name__}", "packages": packages}
 
 
-def _require_free(what: str, name: str, is_taken: bool) -> None:
-    if is_taken:
-        raise HostundoError(f"there is a {what} named {name!r} already", code="plugin-clash")
+def _problem_with(kind: Any) -> str | None:
+    if not (isinstance(kind, type) and issubclass(kind, Kind)):
+        return "is not a subclass of Kind"
+    for pair in (("read", "read_all"), ("write", "write_all")):
+        if all(getattr(kind, method) is getattr(Kind, method) for method in pair):
+            return f"has no `{pair[0]}` method"
+    for name, sort in (("stages", Stage), ("libraries", str)):
+        values = getattr(kind, name)
+        if not (isinstance(values, tuple | list) and all(isinstance(v, sort) for v in values)):
+            return f"needs a tuple of {sort.__name__} as its `{name}`"
+    return None
+
+
+def _require_free(what: str, name: str, is_reserved: bool, owner: object) -> None:
+    if is_reserved or owner:
+        package = str(owner or "hostundo").partition(".")[0].partition(":")[0]
+        raise HostundoError(f"{package} has a {what} named {name!r} already", code="plugin-clash")
     if not re.fullmatch(r"(?!x-)[a-z][a-z0-9_-]*", name):
         message = f"{name!r} is no name for a {what}: use small letters, digits, - and _"
         raise HostundoError(message, code="plugin-broken")
@@ -138,7 +160,11 @@ def _changes(section: Section, model: Any, expansion: Expansion) -> Iterable[Cha
     if package == "hostundo":
         return section.expand(model, expansion)
     try:
-        plain = json.loads(json.dumps(list(section.expand(model, expansion))))
+        changes = list(section.expand(model, expansion))
+        for change in changes:
+            if not (isinstance(change, BuiltInChange) or change[0] in PLUGIN_KINDS):
+                raise TypeError(f"{change[0]!r} is no plugin's kind; for ours, use built_in()")
+        plain = json.loads(json.dumps(changes))
         return [Change(str(kind), str(name), dict(wanted)) for kind, name, wanted in plain]
     except EXPECTED:
         raise

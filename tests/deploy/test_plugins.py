@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 from hostundo.deploy.testing.stock import assert_same, observe
+from tests.support.node import hostundo
 
 EXAMPLE = Path(__file__).parents[2] / "examples/plugin"
 SPEC = (EXAMPLE / "spec.yaml").read_text() + 'files: {/etc/ours: {content: "ours\\n"}}\n'
@@ -18,7 +19,8 @@ FAULTS = {
     "read": "return {'value': b'not JSON'}",
     "restore": "return None",
     "same": "return 1 / 0",
-    "review": "raise OSError('no')",
+    "review": "raise KeyError('no')",
+    "effects": "return None",
     "write": "raise RuntimeError('no')",
 }
 
@@ -124,8 +126,10 @@ def test_another_plugin_cannot_take_over_a_kind_on_a_host(bare, cli, plugin, ins
     ("added", "said"),
     [
         ("import not_installed", "No module named 'not_installed'"),
-        ("section('files', str)(expand)", "there is a section named 'files' already"),
-        ("register_kind('path', Xattr)", "there is a kind named 'path' already"),
+        ("section('files', str)(expand)", "hostundo has a section named 'files' already"),
+        ("register_kind('path', Xattr)", "hostundo has a kind named 'path' already"),
+        ("register_kind('xattr', Xattr)", "hostundo_xattrs has a kind named 'xattr' already"),
+        ("Xattr.stages = 1; register_kind('other', Xattr)", "tuple of Stage as its `stages`"),
         ("register_kind('other', dict)", "not a subclass of Kind"),
     ],
 )
@@ -163,3 +167,72 @@ class Xattr(Xattr, Derives):
     cli(bare, "apply", "name: other\nsysctl: {net.ipv4.ip_forward: 1}", "--yes")
     bare.run("touch /dev/shm/fault; hostundo reset --name other --yes; test -d /etc/derived")
     assert "hostundo" not in bare.run("ls /etc/sysctl.d").stdout
+
+
+def test_a_failed_upgrade_leaves_the_version_that_worked(bare, cli, plugin, installed):
+    cli(bare, "apply", SPEC, "--yes", **having(installed))
+    append(plugin / "hostundo_xattrs/kind.py", "Xattr.write = lambda *_: 1 / 0\n")
+    said = cli(
+        bare, "apply", SPEC.replace("ops", "dev"), "--yes", status=1, **having(plugin)
+    ).stdout
+    assert "hostundo_xattrs/kind.py:" in said
+    bare.run("hostundo reset --yes")
+
+
+def test_a_plugin_that_is_broken_at_boot_fails_the_unit(bare, cli, plugin):
+    append(plugin / "hostundo_xattrs/kind.py", "Xattr.volatile = True\n")
+    cli(bare, "apply", SPEC, "--yes", **having(plugin))
+    bare.run("rm /var/lib/hostundo/hostundo_xattrs.pack")
+    bare.reboot()
+    said = bare.run("journalctl --boot --unit hostundo-boot --output cat").stdout
+    said = " ".join(said.split())
+    assert "hostundo_xattrs fails on this host" in said
+    assert "Failed to start" in said
+
+
+NOTES = """
+from hostundo.undo.model.protocols import Saves
+class Xattr(Kind, Saves):
+    def read(self, name):
+        os.system('cat; echo noise')  # neither waits for the request, nor spoils the report
+        with open('/etc/note', 'rb') as file:
+            return {'value': self.context.contents.hold(file.read())}
+    def resolve(self, step, wanted):
+        return {'value': self.context.contents.hold(wanted['value'].encode())}
+    def write(self, step):
+        with open('/etc/note', 'wb') as file:
+            file.write(self.context.contents.read(step.target['value']))
+    def save(self, step):
+        self.context.contents.save(step.found['value'])
+    def contents_of(self, state):
+        return [state['value']]
+"""
+
+
+def test_others_bytes_are_rescued_for_a_kind_that_saves_contents(bare, cli, plugin):
+    append(plugin / "hostundo_xattrs/kind.py", NOTES)
+    bare.write("/etc/note", "original")
+    cli(bare, "apply", SPEC, "--yes", **having(plugin))
+    bare.write("/etc/note", "precious")
+    report = hostundo(bare, "reset --yes")
+    assert "precious" in [bare.read(rescued["place"]) for rescued in report["rescued"]]
+    assert bare.read("/etc/note") == "original"
+
+
+def test_a_section_may_use_built_in_kinds_only_through_their_models(bare, cli, plugin):
+    sections = """
+from hostundo.operations.plugin import built_in
+@section('good', int)
+def good(value, expansion):
+    yield expansion.file('/etc/good', 'text', mode=0o640)
+    yield from built_in({'sysctl': {'net.ipv4.ip_forward': value}}, expansion)
+@section('bad', int)
+def bad(value, expansion):
+    yield Change('sysctl', 'net.ipv4.ip_forward', {'val': value})
+"""
+    append(plugin / "hostundo_xattrs/section.py", sections)
+    report = cli.json(bare, "plan", "bad: 1", status=1, **having(plugin))["hosts"][bare.name]
+    assert report["error"]["code"] == "plugin-broken"
+    cli(bare, "apply", "good: 1", "--yes", **having(plugin))
+    found = bare.run("stat -c %a /etc/good; sysctl -n net.ipv4.ip_forward").stdout
+    assert found.split() == ["640", "1"]

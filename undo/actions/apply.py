@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Iterable
+from contextlib import suppress
 
 from hostundo.undo.actions.common import guarded
 from hostundo.undo.engine.context import PlanContext
@@ -14,7 +16,7 @@ from hostundo.undo.engine.unused import discard_unused
 from hostundo.undo.engine.wants import without
 from hostundo.undo.kinds.hook import hooks
 from hostundo.undo.model import HostundoError, Key, Report, Request, State
-from hostundo.undo.model.reports import failure
+from hostundo.undo.model.reports import Note, failure
 from hostundo.undo.model.verdict import taken_back
 from hostundo.undo.runtime import guard, install, space
 from hostundo.undo.runtime.boot import await_boot
@@ -22,6 +24,7 @@ from hostundo.undo.snapshot import baseline
 from hostundo.undo.store import launcher, places
 from hostundo.undo.store.ledger import Ledger
 from hostundo.undo.store.lock import locked
+from hostundo.undo.system import disk
 
 
 def apply(request: Request, host: Host) -> Report:
@@ -37,7 +40,7 @@ def apply(request: Request, host: Host) -> Report:
         if plan is None or os.path.exists(places.LOG):
             plan, report = plan_apply(request, host)
             if report["outcome"] == "unchanged" and host.ledger.entries:
-                install.keep_plugins(host)  # they may have been mended
+                report["notes"] += _renewed(install.keep_plugins(host))  # they may be mended
             if not _ready(report, host):
                 return report
         report = _carry_out(request, plan, report)
@@ -104,6 +107,11 @@ def _ready(report: Report, host: Host) -> bool:
     return report["outcome"] == "planned" and not host.contents.missing
 
 
+def _renewed(plugin_files: Iterable[str]) -> list[Note]:
+    message = "the host's copy of this plugin, which undo uses, is replaced"
+    return [{"kind": "path", "id": path, "message": message} for path in plugin_files]
+
+
 def _carry_out(request: Request, plan: Plan, report: Report) -> Report:
     from hostundo.undo.runtime.login import checks
 
@@ -114,8 +122,10 @@ def _carry_out(request: Request, plan: Plan, report: Report) -> Report:
     before, after = hooks.for_prepare(plan.context)
     run = StrictRun(plan, **about)
     logins: State = {}
+    old_plugins: dict[str, bytes] = {}
     try:
         install.install(plan.context)
+        old_plugins = install.keep_plugins(host)
         if plan.due and request.get("guard", True):
             logins = guarded.note_logins(host, plan)
         if before:
@@ -134,10 +144,15 @@ def _carry_out(request: Request, plan: Plan, report: Report) -> Report:
             checks.require_sound(logins)
         run.finish()
         report = {**report, **run_report(run)}
+        report["notes"] += _renewed(old_plugins)
         if token:
             guard.await_confirmation({"action": "apply", **report})
     except Exception as error:  # even a fault of ours must not leave the host half changed
         from hostundo.undo.actions.common.taking_back import roll_back_failed
 
-        return taken_back({"action": "apply", **report}, roll_back_failed(host, run, logins), error)
+        undone = roll_back_failed(host, run, logins)
+        with suppress(OSError):  # a retry then has the version that last worked
+            for path, data in old_plugins.items():
+                disk.replace(path, data)
+        return taken_back({"action": "apply", **report}, undone, error)
     return {**report, "guard": "armed"} if token else report

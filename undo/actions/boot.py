@@ -26,7 +26,8 @@ def boot(request: Request, host: Host) -> Report:
         if not is_due(ledger, host):
             return _UNCHANGED
         wants, context = without(ledger.wants, ()), PlanContext(host, "boot")
-        scope = [key for key in wants if context.knows(key.kind) and context.is_volatile(key)]
+        # A kind that cannot be asked may be volatile, so its steps fail the unit and say why.
+        scope = [key for key in wants if not context.knows(key.kind) or context.is_volatile(key)]
         plan = Plan(context, wants, scope)
         report = plan_report(plan)
         run = Run(plan)

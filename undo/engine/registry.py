@@ -29,7 +29,7 @@ class Registry:
             raise HostundoError(
                 f"this version of hostundo does not know the kind {name!r}",
                 code="unknown-kind",
-                fix="upgrade hostundo, or run the command on the host itself",
+                fix="upgrade hostundo, or if the kind is a plugin's, apply its spec again",
             )
         kind: Kind = load(self.references[name])(context)
         return kind

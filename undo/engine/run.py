@@ -35,7 +35,8 @@ def _verify(kind: Kind, step: Step, state: State | Exception) -> None:
     elif step.effect:
         step.target = state
     elif not kind.same(state, step.target):
-        wrong = [name for name in step.target if step.target[name] != state.get(name)]
+        wrong = [n for n in {**step.target, **state} if step.target.get(n) != state.get(n)]
+        wrong = [name for name in wrong if name in step.target] or wrong
         step.fail(f"after the write it still differs in: {', '.join(wrong)}")
 
 

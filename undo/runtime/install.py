@@ -48,18 +48,19 @@ def ask_for_libraries(context: PlanContext) -> bool:
     return bool(lacking)
 
 
-def keep_plugins(host: Host) -> None:
-    if libraries.has_plugins(host):
-        from hostundo.undo.runtime import plugins
+def keep_plugins(host: Host) -> dict[str, bytes]:
+    """Returns the files of earlier versions that it has replaced, with their old bytes."""
+    if not libraries.has_plugins(host):
+        return {}
+    from hostundo.undo.runtime import plugins
 
-        plugins.keep(host)
+    return plugins.keep(host)
 
 
 def install(context: PlanContext) -> None:
     host = context.host
     launcher.install()
     finish_writes()
-    keep_plugins(host)
     if host.engine and (names := _libraries_to_keep(context)):
         for name in names:
             disk.replace(libraries.file_of(name), libraries.packed(host, name) or b"")

@@ -1,4 +1,4 @@
-"""This side runs on hosts: Python 3.9, with the standard library and hostundo.undo."""
+"""This side runs on hosts: Python 3.9, with the standard library and hostundo.undo.model."""
 
 import os
 
