@@ -203,9 +203,9 @@ def test_a_refusal_is_in_the_kernels_words_by_either_way(python):
 
 def test_a_batch_with_more_errors_than_the_socket_holds_reports_the_first(python):
     python("""
-        from hostundo.undo.kinds.firewall.netlink import CHAIN, Link
+        from hostundo.undo.kinds.firewall.netlink import CHAIN, Netfilter
         batch = [(CHAIN, 2, {1: b"absent\\0", 3: b"chain\\0"})] * 20_000
-        assert error_of(Link().commit, batch, None).errno == errno.ENOENT
+        assert error_of(Netfilter().commit, batch, None).errno == errno.ENOENT
     """)
 
 

@@ -93,7 +93,7 @@ class _Owner:
 
 
 def _flush(owner: _Owner) -> None:
-    with _modules_put_back(), closing(netlink.Link()) as link:
+    with _modules_put_back(), closing(netlink.Netfilter()) as link:
         try:
             listing = link.each(_CONNTRACK << 8 | _GET, 0, {})
             doomed = [(f.family, f.key) for f in map(_flow, listing) if owner.is_node(f)]

@@ -17,7 +17,7 @@ from hostundo.undo.node.sparing import cgroups_outside_pods, spare
 from hostundo.undo.snapshot import iptables_twin
 from hostundo.undo.system import iproute
 from hostundo.undo.system.kernel import is_dormant
-from hostundo.undo.system.netlink import each
+from hostundo.undo.system.netlink import each, text
 
 _EXPRESSIONS, _USER_DATA = 4, 7
 _CNI, _CNI_ADMIN = "CNI-", "CNI-ADMIN"
@@ -132,12 +132,12 @@ def _comment(rule: Item) -> str:
     attributes = netlink.parse(bytes.fromhex(rule.data[0]))
     for _, dumped in each(attributes[_EXPRESSIONS]):
         expression = netlink.parse(dumped)
-        if netlink.text(expression[1]) == "match":
+        if text(expression[1]) == "match":
             match_ = netlink.parse(expression[2])
-            if netlink.text(match_[1]) == "comment":
-                return netlink.text(match_[3])
+            if text(match_[1]) == "comment":
+                return text(match_[3])
     note = attributes.get(_USER_DATA, b"")
-    return netlink.text(note[2:]) if note[:1] == b"\0" else ""
+    return text(note[2:]) if note[:1] == b"\0" else ""
 
 
 class NftTables(Named):

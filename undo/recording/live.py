@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from hostundo.undo.engine.context import PlanContext
 from hostundo.undo.kinds.firewall import live, proof, saved
-from hostundo.undo.kinds.firewall.model import alike, from_json
+from hostundo.undo.kinds.firewall.model import equivalent, from_json
 from hostundo.undo.kinds.firewall.ruleset import state_of
 from hostundo.undo.kinds.network import addresses, routes
 from hostundo.undo.kinds.network.attributes import FAMILIES
@@ -156,7 +156,7 @@ def tables(context: PlanContext, then: State) -> Iterator[Altered]:
     was = {name: from_json(*table) for name, table in then["tables"].items()}
     now = live.read(saved.others(context))
     for name in sorted({*was, *now}):
-        if not alike(was.get(name), now.get(name)):
+        if not equivalent(was.get(name), now.get(name)):
             lost = ""
             try:
                 proof.prove({name: was[name]} if name in was else {})

@@ -13,16 +13,7 @@ from typing import Any
 from hostundo.undo.kinds.firewall import ipsets, netlink
 from hostundo.undo.kinds.firewall.expressions import expression, protocol, renamed, split_state
 from hostundo.undo.kinds.firewall.model import CHAIN, Item, Part, Table, Tables, short_digest
-from hostundo.undo.kinds.firewall.netlink import (
-    CHAIN_BOUND,
-    Attributes,
-    Link,
-    number,
-    only,
-    pack,
-    pack_list,
-    parse,
-)
+from hostundo.undo.kinds.firewall.netlink import Attributes, number, only, pack, pack_list, parse
 from hostundo.undo.system.netlink import each, text
 
 _TABLE_OWNED, _INTERVAL_END = 0x2, 0x1
@@ -34,17 +25,17 @@ def is_owned(header: Attributes) -> bool:
     return bool(number(header.get(2)) & _TABLE_OWNED)
 
 
-def tables(link: Link, choose: Callable[[str], bool]) -> Tables:
+def tables(netfilter: netlink.Netfilter, choose: Callable[[str], bool]) -> Tables:
     return {
-        name: _Reader(link, netlink.FAMILIES[name.split()[0]], header).table()
-        for name, header in link.tables().items()
+        name: _Reader(netfilter, netlink.FAMILIES[name.split()[0]], header).table()
+        for name, header in netfilter.tables().items()
         if choose(name) and not is_owned(header)
     }
 
 
 class _Reader:
-    def __init__(self, link: Link, family: int, header: Attributes) -> None:
-        self.link, self.family, self.header = link, family, header
+    def __init__(self, netfilter: netlink.Netfilter, family: int, header: Attributes) -> None:
+        self.netfilter, self.family, self.header = netfilter, family, header
         self.rules: dict[str, list[Attributes]] = {}
         # Anonymous sets and chains are saved inside their rule, since their names mean nothing.
         self.anonymous_sets: dict[str, Part] = {}
@@ -67,7 +58,7 @@ class _Reader:
             else:
                 parts[f"set {text(found[2])}"] = self._set(found)
         chains = {text(found[3]): found for found in self._listed(netlink.CHAIN)}
-        self.anonymous_chains = {n for n in chains if number(chains[n].get(10)) & CHAIN_BOUND}
+        self.anonymous_chains = {n for n in chains if number(chains[n].get(10)) & netlink.ANONYMOUS}
         for found in self._listed(netlink.RULE):
             self.rules.setdefault(text(found[2]), []).append(found)
         for name, found in chains.items():
@@ -78,7 +69,7 @@ class _Reader:
     def _listed(self, what: int) -> list[Attributes]:
         name = self.header[1]
         try:
-            listed = self.link.dump(what, self.family, {1: name})
+            listed = self.netfilter.dump(what, self.family, {1: name})
         except OSError as error:
             if what != netlink.FLOWTABLE or error.errno != errno.EINVAL:  # it has no flowtables
                 raise
@@ -132,7 +123,7 @@ class _Reader:
 
     def _set(self, found: Attributes) -> Part:
         selector = {1: self.header[1], 2: found[2]}
-        pieces = self.link.dump(netlink.ELEMENTS, self.family, selector)
+        pieces = self.netfilter.dump(netlink.ELEMENTS, self.family, selector)
         elements = [parse(one) for _, piece in pieces for _, one in each(piece.get(3, b""))]
         flags = number(found.get(3))
         data = pack(only(found, 3, 4, 5, 6, 7, 8, 9, 11, 12, 13, 15, 17, 18))

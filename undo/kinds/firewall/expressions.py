@@ -10,16 +10,8 @@ from collections.abc import Callable, Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
-from hostundo.undo.kinds.firewall.netlink import (
-    FAMILIES,
-    from_number,
-    from_text,
-    number,
-    only,
-    pack,
-    parse,
-    text,
-)
+from hostundo.undo.kinds.firewall.netlink import FAMILIES, from_number, number, only, pack, parse
+from hostundo.undo.system.netlink import from_text, text
 
 _SET_NAME_ATTRIBUTE = {"lookup": 1, "dynset": 1, "objref": 4}
 _QUOTA_DEPLETED, _NO_IPSET = 2, 0xFFFF

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import _socket
 import struct
+from contextlib import closing
 
 from hostundo.undo.model import HostundoError
 from hostundo.undo.system import libc
@@ -26,19 +27,15 @@ def index_of(name: str) -> str:
 def _ask(operation: int, about: bytes) -> bytes:
     import ctypes  # Python's own getsockopt cannot pass anything in
 
-    link = _socket.socket(_socket.AF_INET, _socket.SOCK_DGRAM)
-
     def call(request: bytes) -> bytes:
         buffer = ctypes.create_string_buffer(request, len(request))
         size = ctypes.byref(ctypes.c_uint(len(request)))
         try:
-            libc.call("getsockopt", link.fileno(), _socket.SOL_IP, _SO_IP_SET, buffer, size)
+            libc.call("getsockopt", socket.fileno(), _socket.SOL_IP, _SO_IP_SET, buffer, size)
         except OSError as error:
             raise OSError(error.errno, "the kernel's ipsets cannot be read") from None
         return buffer.raw
 
-    try:
+    with closing(_socket.socket(_socket.AF_INET, _socket.SOCK_DGRAM)) as socket:
         version = call(struct.pack("=II", _VERSION, 0))[4:]
         return call(struct.pack("=I4s32s", operation, version, about))[8:]
-    finally:
-        link.close()

@@ -8,7 +8,7 @@ from contextlib import closing
 
 from hostundo.undo.kinds.firewall import dump, legacy, replay
 from hostundo.undo.kinds.firewall.model import LEGACY, Table, Tables
-from hostundo.undo.kinds.firewall.netlink import Link, has_nf_tables, table_headers
+from hostundo.undo.kinds.firewall.netlink import Netfilter, has_nf_tables, table_headers
 from hostundo.undo.model import HostundoError
 
 Changes = Mapping[str, "Table | None"]  # None deletes the table
@@ -56,8 +56,8 @@ def write(changes: Changes, generation: bytes | None = None) -> None:
     batch = [m for n, table in changes.items() if n not in older for m in replay.replace(n, table)]
     legacy.write(first)
     if batch:
-        with closing(Link()) as link:
-            link.commit(batch, generation)
+        with closing(Netfilter()) as netfilter:
+            netfilter.commit(batch, generation)
     legacy.write({n: table for n, table in older.items() if n not in first})
 
 
@@ -65,13 +65,13 @@ def _read_nf_tables(choose: Choose) -> tuple[Tables, bytes | None]:
     if not has_nf_tables():
         return {}, None
     for _ in range(_ATTEMPTS):
-        with closing(Link()) as link:
-            generation = link.generation()
+        with closing(Netfilter()) as netfilter:
+            generation = netfilter.generation()
             try:
-                tables = dump.tables(link, choose)
+                tables = dump.tables(netfilter, choose)
             except FileNotFoundError:  # a table or set went as we read it
                 continue
-            if link.generation() == generation:
+            if netfilter.generation() == generation:
                 return tables, generation
     raise _busy_error()
 

@@ -4,15 +4,15 @@ from __future__ import annotations
 
 from collections import Counter
 
-from hostundo.undo.kinds.firewall.model import CHAIN, Item, Part, Table, alike
+from hostundo.undo.kinds.firewall.model import CHAIN, Item, Part, Table, equivalent
 from hostundo.undo.model import HostundoError
 
 
 def merge(original: Table | None, written: Table | None, now: Table | None) -> Table | None:
     """A three-way merge: we changed `original` to `written`, and others changed that to `now`."""
-    if alike(original, written):
+    if equivalent(original, written):
         return now
-    if now is None or alike(now, written):
+    if now is None or equivalent(now, written):
         return original
     before, ours = original.parts if original else {}, written.parts if written else {}
     if original and now.key not in (original.key, written and written.key):

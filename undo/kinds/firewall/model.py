@@ -70,7 +70,7 @@ class Table(NamedTuple):
     def descends_from(self, earlier: Table) -> bool:
         """Whether this is `earlier`, perhaps edited, and not a new table of the same name."""
         old, new = ({i.key for c in t.chains.values() for i in c.items} for t in (earlier, self))
-        return alike(self, earlier) or bool(old & new or set(self.drops) & set(earlier.drops))
+        return equivalent(self, earlier) or bool(old & new or set(self.drops) & set(earlier.drops))
 
     def without_chains(self, names: Collection[str]) -> Table:
         """The table with neither these chains nor the rules that jump to them."""
@@ -90,7 +90,7 @@ def short_digest(data: bytes) -> str:
     return digest(data)[:24]
 
 
-def alike(one: Table | None, other: Table | None, *, moving: bool = False) -> bool:
+def equivalent(one: Table | None, other: Table | None, *, moving: bool = False) -> bool:
     return (one and one.outline(moving=moving)) == (other and other.outline(moving=moving))
 
 

@@ -10,9 +10,7 @@ from contextlib import closing, suppress
 
 from hostundo.undo.system import netlink
 from hostundo.undo.system.kernel import is_dormant
-from hostundo.undo.system.netlink import attribute, each
-from hostundo.undo.system.netlink import from_text as from_text
-from hostundo.undo.system.netlink import text as text
+from hostundo.undo.system.netlink import attribute, each, text
 
 Attributes = dict[int, bytes]
 Message = tuple[int, int, Attributes]  # type, family, attributes
@@ -21,7 +19,7 @@ FAMILIES = {"inet": 1, "ip": 2, "arp": 3, "netdev": 5, "bridge": 7, "ip6": 10}
 # The type of the message that creates each. Add GET to list them, or DELETE to delete one.
 TABLE, CHAIN, RULE, SET, ELEMENTS, GENERATION, OBJECT, FLOWTABLE = 0, 3, 6, 9, 12, 15, 18, 22
 GET, DELETE = 1, 2
-CHAIN_BOUND = 0x4  # the flag of an anonymous chain
+ANONYMOUS = 0x4  # the flag of a chain that is bound to one rule
 
 _NF_TABLES, _BATCH_BEGIN, _BATCH_END = 10, 16, 17
 _SO_SNDBUFFORCE = 32
@@ -51,7 +49,7 @@ def from_number(value: int) -> bytes:
     return value.to_bytes(4, "big")
 
 
-class Link(netlink.Socket):
+class Netfilter(netlink.Socket):
     """A socket to netfilter."""
 
     refused = "nftables answered"
@@ -107,8 +105,8 @@ def has_nf_tables() -> bool:
     if is_dormant("nf_tables"):
         return False
     try:
-        with closing(Link()) as link:
-            link.generation()
+        with closing(Netfilter()) as netfilter:
+            netfilter.generation()
     except OSError as error:
         if error.errno in (errno.EPROTONOSUPPORT, errno.EINVAL):  # the kernel was built without
             return False
@@ -119,8 +117,8 @@ def has_nf_tables() -> bool:
 def table_headers() -> dict[str, Attributes]:
     if not has_nf_tables():
         return {}
-    with closing(Link()) as link:
-        return link.tables()
+    with closing(Netfilter()) as netfilter:
+        return netfilter.tables()
 
 
 def _body(family: int, attributes: Attributes, subsystem: int = 0) -> bytes:

@@ -7,8 +7,9 @@ import os
 import re
 
 from hostundo.undo.kinds.firewall import live
-from hostundo.undo.kinds.firewall.model import CHAIN, Table, Tables, alike
+from hostundo.undo.kinds.firewall.model import CHAIN, Table, Tables, equivalent
 from hostundo.undo.model import EXPECTED, HostundoError, explain
+from hostundo.undo.system import libc
 from hostundo.undo.system.programs import run
 
 _CLONE_NEWNET = 0x40000000
@@ -61,16 +62,16 @@ def _try_restore(tables: Tables) -> str:
         restored = live.read(tables.__contains__)
     except EXPECTED as error:
         return explain(error)
-    same = all(alike(table, restored.get(name)) for name, table in tables.items())
+    same = all(equivalent(table, restored.get(name)) for name, table in tables.items())
     return "" if same else "it reads differently after a trial restore"
 
 
 def _unshare_network() -> None:
-    import ctypes
-
-    if ctypes.CDLL(None, use_errno=True).unshare(_CLONE_NEWNET):
-        reason = os.strerror(ctypes.get_errno())
-        raise HostundoError(f"no network namespace can be made to try it in ({reason})")
+    try:
+        libc.call("unshare", _CLONE_NEWNET)
+    except OSError as error:
+        message = f"no network namespace can be made to try it in ({error.strerror})"
+        raise HostundoError(message) from None
 
 
 def _ipset_definitions(tables: Tables) -> str:

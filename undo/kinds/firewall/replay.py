@@ -9,14 +9,7 @@ from typing import Any
 from hostundo.undo.kinds.firewall import ipsets, netlink
 from hostundo.undo.kinds.firewall.expressions import Reference, renamed
 from hostundo.undo.kinds.firewall.model import Part, Table
-from hostundo.undo.kinds.firewall.netlink import (
-    CHAIN_BOUND,
-    Attributes,
-    Message,
-    from_number,
-    pack_list,
-    parse,
-)
+from hostundo.undo.kinds.firewall.netlink import Attributes, Message, from_number, pack_list, parse
 from hostundo.undo.system.netlink import attribute, each, from_text
 
 _ELEMENT_BYTES = 40_000  # an attribute holds 64 kB
@@ -109,7 +102,7 @@ class _Replay:
                 self._set(fresh, saved[1], saved[2])
             else:
                 fresh = f"__bound{next(self.numbers)}"
-                self.add(netlink.CHAIN, {3: from_text(fresh), 10: from_number(CHAIN_BOUND)})
+                self.add(netlink.CHAIN, {3: from_text(fresh), 10: from_number(netlink.ANONYMOUS)})
                 self._rules(fresh, saved)
             names[type_, name] = fresh
         return pack_list(

@@ -10,7 +10,7 @@ from typing import Any
 
 from hostundo.undo.kinds.firewall import legacy, live
 from hostundo.undo.kinds.firewall.merge import merge
-from hostundo.undo.kinds.firewall.model import CHAIN, LEGACY, Table, Tables, alike, from_json
+from hostundo.undo.kinds.firewall.model import CHAIN, LEGACY, Table, Tables, equivalent, from_json
 from hostundo.undo.model import EXPECTED, Context, HostundoError, State, Step, explain
 from hostundo.undo.model.phrases import count, first_few
 
@@ -85,9 +85,8 @@ def restore_tables(
             goal = merged(old, written, new, step)
             if present_links:
                 goal = {name: _on_present_links(table) for name, table in goal.items()}
-            return {
-                n: goal.get(n) for n in chosen if not alike(goal.get(n), now.get(n), moving=True)
-            }
+            differing = (n for n in chosen if not equivalent(goal.get(n), now.get(n), moving=True))
+            return {name: goal.get(name) for name in differing}
 
         changes = live.update(chosen.__contains__, change)
         found = live.read(changes.__contains__)
@@ -108,9 +107,8 @@ def _same_chains(found: Table | None, written: Table | None) -> bool:
     """Compare tables by their chains alone, since a set's merged ranges may overlap."""
     if not (found and written):
         return found is written
-    return alike(
-        *(t._replace(parts={CHAIN + n: c for n, c in t.chains.items()}) for t in (found, written))
-    )
+    bare = (t._replace(parts={CHAIN + n: c for n, c in t.chains.items()}) for t in (found, written))
+    return equivalent(*bare)
 
 
 def _on_present_links(table: Table) -> Table:

@@ -8,7 +8,7 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from hostundo.undo.kinds.firewall import live, proof, saved
-from hostundo.undo.kinds.firewall.model import Tables, alike
+from hostundo.undo.kinds.firewall.model import Tables, equivalent
 from hostundo.undo.model import Context, State, Step
 
 
@@ -54,7 +54,7 @@ def undo(context: Context, step: Step, job: Callable[[], None]) -> None:
         loaded = live.read(saved.others(context))
         saved.restore_tables(step, before, after, start, also=loaded)
     else:  # the service knows this boot's rules best, but other people's tables must survive it
-        its_own = {name for name in after if not alike(after[name], before.get(name))}
+        its_own = {name for name in after if not equivalent(after[name], before.get(name))}
         saved.restore_tables(step, {name: start[name] for name in start if name not in its_own}, {})
     _record_undo(context, step, before=start, ended=True)
 

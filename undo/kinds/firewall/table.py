@@ -144,17 +144,13 @@ class Table(Kind, Saves, Rescues, Derives, ChangesAtBoot):
         try:
             yield
         finally:
-            self._record_modules(step, [name for name in removable() if name not in loaded])
-
-    def _record_modules(self, step: Step, names: Sequence[str]) -> None:
-        entries, absent = self.context.entries, {"loaded": False}
-        keys = [key for name in names if (key := Key("module", name)) not in entries]
-        if keys:
-            ours = entries[step.key]
-            effect = ours._replace(wants={}, effects=[], last_written={"loaded": True})
-            records = dict.fromkeys(keys, effect._replace(original=absent, before=absent))
-            step.effects += keys
-            self.context.record({**records, step.key: ours._replace(effects=step.effects)})
+            new = (Key("module", name) for name in removable() if name not in loaded)
+            if keys := [key for key in new if key not in self.context.entries]:
+                ours, absent = self.context.entries[step.key], {"loaded": False}
+                effect = ours._replace(wants={}, effects=[], last_written={"loaded": True})
+                records = dict.fromkeys(keys, effect._replace(original=absent, before=absent))
+                step.effects += keys
+                self.context.record({**records, step.key: ours._replace(effects=step.effects)})
 
     def describe(self, step: Step) -> Description | None:
         from difflib import unified_diff
