@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import os
 import struct
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from typing import Any
 
 from hostundo.undo.model import HostundoError
 from hostundo.undo.system import libc
+from hostundo.undo.system.folders import closing_descriptor
 from hostundo.undo.system.programs import decode
 
 OBJ_GET, PROG_DETACH, PROG_BY_ID, GET_INFO, PROG_QUERY, LINK_DETACH = 7, 9, 13, 15, 16, 34
@@ -44,13 +44,8 @@ def buffer(content: bytes, size: int | None = None) -> tuple[Any, int]:
     return memory, ctypes.addressof(memory)
 
 
-@contextmanager
-def opened(command: int, attributes: bytes) -> Iterator[int]:
-    descriptor = call(command, attributes)
-    try:
-        yield descriptor
-    finally:
-        os.close(descriptor)
+def opened(command: int, attributes: bytes) -> AbstractContextManager[int]:
+    return closing_descriptor(call(command, attributes))
 
 
 def program_info(program_id: int) -> tuple[str, bytes, list[int]]:

@@ -6,7 +6,7 @@ import errno
 import os
 import stat
 from collections.abc import Callable, Container, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 
 from hostundo.undo.model import HostundoError
 
@@ -69,13 +69,16 @@ def ancestors(path: str) -> Iterator[str]:
 
 
 @contextmanager
-def parent_of(path: str) -> Iterator[int]:
-    """A descriptor for the folder that holds `path`."""
-    descriptor = _descend(path, _open_folder)
+def closing_descriptor(descriptor: int) -> Iterator[int]:
     try:
         yield descriptor
     finally:
         os.close(descriptor)
+
+
+def parent_of(path: str) -> AbstractContextManager[int]:
+    """A descriptor for the folder that holds `path`."""
+    return closing_descriptor(_descend(path, _open_folder))
 
 
 def make_parents(path: str) -> None:
@@ -113,16 +116,11 @@ def _descend(path: str, enter: Callable[[str, int], int]) -> int:
     return descriptor
 
 
-@contextmanager
-def opened(path: str, access: int = os.O_RDONLY) -> Iterator[int]:
+def opened(path: str, access: int = os.O_RDONLY) -> AbstractContextManager[int]:
     """A file or folder, opened without following a link or changing its access time."""
     flags = access | os.O_NOFOLLOW | os.O_NONBLOCK | os.O_NOATIME
     with parent_of(path) as parent:
-        descriptor = os.open(os.path.basename(path), flags, dir_fd=parent)
-    try:
-        yield descriptor
-    finally:
-        os.close(descriptor)
+        return closing_descriptor(os.open(os.path.basename(path), flags, dir_fd=parent))
 
 
 def within(path: str, folder: str) -> bool:

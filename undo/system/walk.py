@@ -74,7 +74,8 @@ def walk(root: str, is_closed: IsClosed, *, root_is_mount: bool = False) -> Iter
             level = levels[-1]
             if not level.folders:
                 levels.pop()
-                here = _move(here, os.open("..", _HANDLE, dir_fd=here))
+                inner, here = here, os.open("..", _HANDLE, dir_fd=here)
+                os.close(inner)
                 if not os.path.samestat(os.fstat(here), levels[-1].identity):
                     message = f"{level.path} was moved while it was being gone through"
                     raise HostundoError(message, code="moved", fix="stop whatever is using it")
@@ -161,11 +162,6 @@ def _join(folder: str, name: str) -> str:
     if len(folder) > LONGEST_PATH:
         folder = f"{folder[:LONGEST_PATH]}/..."
     return f"{folder}/{name}"
-
-
-def _move(old: int, new: int) -> int:
-    os.close(old)
-    return new
 
 
 def _mount_id(descriptor: int) -> int:

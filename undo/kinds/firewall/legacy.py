@@ -12,6 +12,7 @@ from contextlib import contextmanager, suppress
 from hostundo.undo.kinds.firewall import iptables
 from hostundo.undo.kinds.firewall.model import CHAIN, LEGACY, Item, Part, Table, Tables
 from hostundo.undo.model import HostundoError
+from hostundo.undo.system.folders import closing_descriptor
 from hostundo.undo.system.kernel import legacy_tables, loaded_modules
 from hostundo.undo.system.programs import find_program, run
 
@@ -93,12 +94,9 @@ def locked() -> Iterator[bool]:
     if not (in_use or os.path.exists(_LOCK)):
         yield False
         return
-    descriptor = os.open(_LOCK, os.O_RDONLY | os.O_CREAT, 0o600)
-    try:
-        _wait_for(descriptor)
+    with closing_descriptor(os.open(_LOCK, os.O_RDONLY | os.O_CREAT, 0o600)) as lock:
+        _wait_for(lock)
         yield True
-    finally:
-        os.close(descriptor)
 
 
 def _wait_for(lock: int) -> None:
