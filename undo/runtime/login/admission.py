@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import grp
 import os
+import pwd
 import re
 from collections.abc import Iterator
 from contextlib import suppress
@@ -53,9 +55,6 @@ def _listens(listen_address: str, caller: State) -> bool:
 
 
 def _by_account(settings: Settings, caller: State) -> Iterator[str]:
-    import grp
-    import pwd
-
     user = caller["user"]
     account = pwd.getpwnam(user)
     groups = []
@@ -120,8 +119,6 @@ def _by_method(settings: Settings, caller: State) -> Iterator[str]:
 
 
 def _expanded(name: str, caller: State) -> str:
-    import pwd
-
     account = pwd.getpwnam(caller["user"])
     tokens = {"%%": "%", "%h": account.pw_dir, "%u": account.pw_name, "%U": str(account.pw_uid)}
     name = re.sub("%.", lambda token: tokens.get(token[0], ""), re.sub("^~/", "", name))

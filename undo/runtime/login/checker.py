@@ -20,11 +20,10 @@ class Verdict(NamedTuple):
 
 class Checker:
     program: ClassVar[str]
-    roots: ClassVar[tuple[str, ...]]  # patterns for the files that it starts from
 
-    def starts(self) -> list[str]:
-        """The roots, with any that depend on the host."""
-        return list(self.roots)
+    def roots(self) -> list[str]:
+        """Patterns for the files that it starts from."""
+        raise NotImplementedError
 
     def includes(self, path: str, text: str) -> Iterable[str]:
         """Patterns for the files that this one draws in."""
@@ -38,7 +37,7 @@ class Checker:
 
     def sources(self) -> tuple[list[str], dict[str, str]]:
         """The patterns for all of the configuration, and the text of each file that they match."""
-        patterns = self.starts()
+        patterns = self.roots()
         texts: dict[str, str] = {}
         for pattern in patterns:  # it grows as includes are found
             for path in sorted(set(glob(pattern)).difference(texts)):

@@ -14,13 +14,12 @@ from hostundo.undo.runtime.login import sshd
 from hostundo.undo.runtime.login.caller import home
 from hostundo.undo.runtime.login.checker import Checker, Verdict
 from hostundo.undo.runtime.login.service import UNITS
-from hostundo.undo.runtime.login.start_up import StartUp
 from hostundo.undo.runtime.login.sudoers import Sudoers
 from hostundo.undo.system.programs import encode, find_program
 from hostundo.undo.system.systemd import UNIT_FOLDER
 
 _SSHD = sshd.Sshd()
-_CHECKERS = (_SSHD, Sudoers(), StartUp())
+_CHECKERS = (_SSHD, Sudoers(), sshd.StartUp())
 _ACCOUNTS = ("passwd", "shadow", "group", "gshadow", "subuid", "subgid")
 _GATES = (
     "sudoers",
@@ -136,11 +135,8 @@ def _is_new(fault: str, texts: dict[str, str], was: State) -> bool:
         if place := re.search(rf"{re.escape(path)}:? ?(?:line |.* near line )?(\d+)\b", fault):
             lines = text.split("\n")[int(place[1]) - 1 :][:1]
             return any(_hashed(line) not in was["lines"].get(path, ()) for line in lines)
-    changed = (
-        path for path, stamp in _stamps([], texts).items() if was["stamps"].get(path) != stamp
-    )
+    stamps = _stamps([], texts)
+    changed = (path for path in stamps if was["stamps"].get(path) != stamps[path])
     # Such as a wrong owner. A count of faults is none itself.
-    about_file = (
-        any(fault.startswith(f"{path}:") for path in changed) and "terminating" not in fault
-    )
-    return about_file and fault not in was["faults"]
+    about_file = any(fault.startswith(f"{path}:") for path in changed)
+    return about_file and "terminating" not in fault and fault not in was["faults"]

@@ -1,10 +1,11 @@
-"""sshd's configuration with its includes and host keys, as sshd judges it."""
+"""Whether sshd accepts its configuration, includes and host keys, and starts at boot."""
 
 from __future__ import annotations
 
 import os
 import re
 from collections.abc import Iterator
+from glob import glob
 
 from hostundo.undo.model import HostundoError, State
 from hostundo.undo.runtime.login.checker import Checker, Verdict
@@ -15,14 +16,14 @@ from hostundo.undo.system.programs import run
 FOLDER = "/etc/ssh"
 # The service makes that folder as it starts, and sshd looks for it after all else has passed.
 _NOT_RUNNING = "Missing privilege separation directory"
+_ENABLING = [f"{top}/*.wants/ssh*" for top in (systemd.UNIT_FOLDER, "/usr/lib/systemd/system")]
 
 
 class Sshd(Checker):
     program = "sshd"
-    roots = (f"{FOLDER}/sshd_config", f"{FOLDER}/ssh_host_*_key")
 
-    def starts(self) -> list[str]:
-        return [*self.roots, *Service().sources()]
+    def roots(self) -> list[str]:
+        return [f"{FOLDER}/sshd_config", f"{FOLDER}/ssh_host_*_key", *Service().sources()]
 
     def includes(self, path: str, text: str) -> Iterator[str]:
         for names in re.findall(r"(?mi)^[ \t]*(?:Include|HostKey|RevokedKeys)[ \t=]+(.*)", text):
@@ -54,6 +55,23 @@ class Sshd(Checker):
             f"so sshd would not start again:\n{faults}",
             code="bad-sshd-config",
         )
+
+
+class StartUp(Checker):
+    """Checks the links that enable and mask sshd's units."""
+
+    program = "systemctl"
+
+    def roots(self) -> list[str]:
+        return [*_ENABLING, f"{systemd.UNIT_FOLDER}/ssh*"]
+
+    def judge(self, caller: State) -> Verdict:
+        enabled = {os.path.basename(link) for pattern in _ENABLING for link in glob(pattern)}
+        units = enabled & {*UNITS, "ssh.socket", "sshd.socket"}
+        files = (os.path.realpath(f"{systemd.UNIT_FOLDER}/{name}") for name in units)
+        if "user" not in caller or any(file != os.devnull for file in files):
+            return Verdict([], [])
+        return Verdict([], ["its unit is disabled or masked, so it does not start at boot"])
 
 
 def last_load() -> int | None:

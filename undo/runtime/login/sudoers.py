@@ -14,7 +14,9 @@ from hostundo.undo.system.programs import run
 
 class Sudoers(Checker):
     program = "visudo"
-    roots = ("/etc/sudoers",)
+
+    def roots(self) -> list[str]:
+        return ["/etc/sudoers"]
 
     def includes(self, path: str, text: str) -> Iterator[str]:
         for folder, name in re.findall(r"(?m)^[ \t]*[@#]include(dir)?[ \t]+(.*\S)", text):
@@ -23,7 +25,7 @@ class Sudoers(Checker):
 
     def judge(self, caller: State) -> Verdict:
         # Without -f, visudo also insists on mode 0440, although sudo reads a file of mode 0644.
-        only_syntax = [] if any(map(_is_unsafe, self.sources()[1])) else ["-f", *self.roots]
+        only_syntax = [] if any(map(_is_unsafe, self.sources()[1])) else ["-f", *self.roots()]
         status, output, errors = run([self.program, "-c", *only_syntax], check=False)
         # It quotes the bad line above a caret, and that line may be a secret.
         said = re.sub(r"(?m)^.*\n[ \t]*\^~*$", "", errors + output).splitlines()
