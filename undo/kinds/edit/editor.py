@@ -52,7 +52,8 @@ class Editor:
     def edited(self, shared: SharedFile, steps: Sequence[Step]) -> State:
         text = shared.text
         # Removals go first, and inner ones before the objects that hold them.
-        removals = sorted((s for s in steps if not s.target["content"]), key=_depth, reverse=True)
+        removals = [step for step in steps if not step.target["content"]]
+        removals.sort(key=lambda step: step.id.count("/"), reverse=True)
         in_order = [*removals, *(step for step in steps if step.target["content"])]
         # Lines do not depend on each other, so go together. Any other part goes alone.
         for _, batch in groupby(in_order, key=lambda step: isinstance(_part(step), Line) or step):
@@ -115,7 +116,3 @@ def _part(step: Step) -> Part:
     part = split_id(step.id)[1]
     assert part
     return part
-
-
-def _depth(step: Step) -> int:
-    return step.id.count("/")

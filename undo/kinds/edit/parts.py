@@ -87,11 +87,9 @@ class Comment(Part):
         return uncommented(line) != line and self._is_mine(uncommented(line))
 
     def get(self, text: str) -> str | None:
-        marked = next(
-            (line.rstrip("\r\n") for line in lines_of(text) if self._is_marked(line)), None
-        )
+        marked = next(filter(self._is_marked, lines_of(text)), None)
         # A live copy beside it defeats the mark.
-        return marked and _by_selector(text).get(self.selector, marked)
+        return marked and _by_selector(text).get(self.selector, marked.rstrip("\r\n"))
 
     def put(self, text: str, value: str | None) -> str:
         lines = lines_of(text)

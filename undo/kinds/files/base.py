@@ -164,9 +164,8 @@ class FileKind(Kind, Files, Rebases, Checks):
         if step.undo or "inode" not in found or target["type"] != "file":
             return
         with step.checking():
-            if not self.references.is_mount_point(path) and (
-                why := self.references.why_split(path, found, target)
-            ):
+            mounted = self.references.is_mount_point(path)
+            if not mounted and (why := self.references.why_split(path, found, target)):
                 step.warn(f"its other hard links keep the old content, since {why}", "hard-link")
 
 

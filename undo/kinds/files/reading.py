@@ -73,9 +73,8 @@ def read_open(descriptor: int, into: bytearray | None = None) -> State:
     state: State = {"type": "file", "content": total.hexdigest(), "size": size}
     state["mtime"] = intended.get("mtime", found.st_mtime_ns)
     if intended:
-        state.update(
-            (n, intended[n]) for n in ("mode", "owner", "group", "xattrs") if n in intended
-        )
+        attributes = ("mode", "owner", "group", "xattrs")
+        state.update((name, intended[name]) for name in attributes if name in intended)
     else:
         state.update(read_attributes(descriptor))
     if found.st_nlink > 1:

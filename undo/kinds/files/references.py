@@ -58,9 +58,8 @@ class References:
         point = next(filter(self.is_mount_point, ancestors(path)), "/")
         if not (mount := self._mounts.get(point)):
             return False
-        return (mount.device, mount.root.rstrip("/") + path[len(point.rstrip("/")) :]) in (
-            self._sources
-        )
+        within_device = mount.root.rstrip("/") + path[len(point.rstrip("/")) :]
+        return (mount.device, within_device) in self._sources
 
     def must_stay(self, path: str, found: State, target: State) -> bool:
         """Whether this file's inode has to be kept, and safely can be."""

@@ -30,12 +30,9 @@ Wants = Mapping[Key, Mapping[str, State]]
 def events_of(pattern: str) -> list[str]:
     """The events that a pattern stands for. A `*` is any one whole segment."""
     parts = pattern.split(".")
-    matching = (
-        event
-        for event in EVENTS
-        if len(parts) == 3 and all(a in ("*", b) for a, b in zip(parts, event.split(".")))
-    )
-    return [PREFLIGHT] if pattern == PREFLIGHT else list(matching)
+    if len(parts) != 3:
+        return [PREFLIGHT] if pattern == PREFLIGHT else []
+    return [e for e in EVENTS if all(a in ("*", b) for a, b in zip(parts, e.split(".")))]
 
 
 class Hook(NamedTuple):

@@ -21,10 +21,6 @@ def canonical(name: str) -> str:
     return name.replace("-", "_")
 
 
-def _module_name(path: str) -> str:
-    return canonical(os.path.basename(path).partition(".ko")[0])
-
-
 def _text(path: str) -> str:
     return decode(disk.read(path) or b"")
 
@@ -56,7 +52,8 @@ def pulled_in_by(name: str) -> list[str]:
         fix = f"remove the line that `grep -r {name} /etc/modprobe.d` finds"
         raise HostundoError("the host forbids loading it", code="module-forbidden", fix=fix)
     files = re.findall(r"(?m)^(?:insmod|builtin|install) (\S+)", shown.output)
-    return list(dict.fromkeys(map(_module_name, files)))
+    names = (canonical(os.path.basename(file).partition(".ko")[0]) for file in files)
+    return list(dict.fromkeys(names))
 
 
 def listed_for_boot() -> set[str]:

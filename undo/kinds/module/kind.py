@@ -7,7 +7,7 @@ from contextlib import suppress
 
 from hostundo.undo.kinds.derived import derived_file
 from hostundo.undo.kinds.module import catalogue
-from hostundo.undo.model import Change, Description, Key, Kind, Stage, State, Step
+from hostundo.undo.model import Change, Key, Kind, Stage, State, Step
 from hostundo.undo.model.errors import EXPECTED, HostundoError, explain
 from hostundo.undo.model.protocols import ChangesAtBoot, Derives
 from hostundo.undo.system.programs import run
@@ -73,11 +73,6 @@ class Module(Kind, Derives, ChangesAtBoot):
                 step.leave(f"it stays loaded until the next boot: {explain(error)}")
         for step in (step for step in steps if step.id not in loaded and step.found["loaded"]):
             step.leave("")  # the running kernel has it built in
-
-    def describe(self, step: Step) -> Description | None:
-        if not step.differs:
-            return None
-        return Description(fields=[("loaded", step.found["loaded"], step.target["loaded"])])
 
 
 def would_load(name: str) -> list[Key]:

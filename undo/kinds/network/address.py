@@ -85,11 +85,8 @@ class Address(NetworkKind, Rescues):
             if found[other]["secondary"] and ip_interface(other.split()[1]).network == network
         ]
         paths = (f"/proc/sys/net/ipv4/conf/{one}/promote_secondaries" for one in (link, "all"))
-        if (
-            secondaries
-            and address not in secondaries
-            and all(disk.read(path) == b"0\n" for path in paths)
-        ):
+        is_their_primary = secondaries and address not in secondaries
+        if is_their_primary and all(disk.read(path) == b"0\n" for path in paths):
             raise HostundoError(
                 f"the kernel would delete {', '.join(secondaries)} with it",
                 fix=f"run `sysctl net/ipv4/conf/{link}/promote_secondaries=1`, then try again",

@@ -36,7 +36,8 @@ class NetworkKind(Kind):
 
     def review(self, steps: Sequence[Step]) -> None:
         for step in steps:
-            if any(self._is_changing(link) for link in self.links_of(step)):
+            used = (self.context.steps.get(Key("link", name)) for name in self.links_of(step))
+            if any(link and link.differs and link.target["exists"] for link in used):
                 step.affected = True
             if step.differs:
                 with step.checking():
@@ -61,17 +62,15 @@ class NetworkKind(Kind):
             step.found = step.before = found
             step.target = self.resolve(step, step.wanted or {})
 
-    def _is_changing(self, link: str) -> bool:
-        step = self.context.steps.get(Key("link", link))
-        return bool(step and step.differs and step.target["exists"])
-
     def planned(self, kind: str) -> list[StepView]:
         return [step for step in self.context.steps_of(kind) if step.target]
 
     def link_to_be(self, name: str) -> State:
         step = self.context.steps.get(Key("link", name))
-        coming = step and step.target and (step.undo or step.target.get("kind"))
-        return step.target if step and coming else {**links.read(name), **_up(step)}
+        if step and step.target and (step.undo or step.target.get("kind")):
+            return step.target
+        up = {"up": step.target["up"]} if step and "up" in step.target else {}
+        return {**links.read(name), **up}
 
     def require_link(self, name: str) -> State:
         link = self.link_to_be(name)
@@ -91,10 +90,6 @@ class RoutingKind(NetworkKind, Derives):
 
 def _boot_deadline() -> float:
     return time.monotonic() + BOOT_WAIT
-
-
-def _up(step: StepView | None) -> State:
-    return {"up": step.target["up"]} if step and "up" in step.target else {}
 
 
 def undo_our_items(step: Step, found: list[Any], recorded: State, field: str) -> list[Any]:

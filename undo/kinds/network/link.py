@@ -54,9 +54,8 @@ class Link(NetworkKind, Rescues):
         elif not found["exists"] and left.get("exists") and recorded.get("alias") != MARK:
             return found  # it was not we who removed it
         if found["exists"] and recorded["exists"] and not _needs_recreating(found, recorded):
-            ours = (
-                f for f in _ADJUSTABLE if left.get(f) != recorded[f] or not step.entry.is_finished
-            )
+            cut_short = not step.entry.is_finished
+            ours = (f for f in _ADJUSTABLE if left.get(f) != recorded[f] or cut_short)
             return {**found, **{field: recorded[field] for field in ours}}
         return recorded
 
@@ -75,14 +74,13 @@ class Link(NetworkKind, Rescues):
         kind = (step.wanted or {}).get("kind")
         if not kind and not step.found["exists"]:
             self.require_link(step.id)
-        if kind and step.found["exists"]:
-            had_it = (step.entry.original or {}).get("exists")
-            if had_it or not self._is_ours(step):
-                raise HostundoError(
-                    f"the host already has a {step.found['kind'] or 'physical'} link of that name",
-                    code="link-taken",
-                    fix="choose another name, or drop `kind` to use the link as it is",
-                )
+        had_it = (step.entry.original or {}).get("exists")
+        if kind and step.found["exists"] and (had_it or not self._is_ours(step)):
+            raise HostundoError(
+                f"the host already has a {step.found['kind'] or 'physical'} link of that name",
+                code="link-taken",
+                fix="choose another name, or drop `kind` to use the link as it is",
+            )
         if kind and not links.is_registered(kind) and not self.effects(step):
             raise HostundoError(
                 f"the kernel has no {kind} links, and no module for them",

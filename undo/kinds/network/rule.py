@@ -29,11 +29,8 @@ class Rule(RoutingKind):
         return {"protocols": step.found["protocols"] or [rules.OURS]}
 
     def restore(self, step: Step, recorded: State) -> State:
-        return {
-            "protocols": sorted(
-                undo_our_items(step, step.found["protocols"], recorded, "protocols")
-            )
-        }
+        protocols = undo_our_items(step, step.found["protocols"], recorded, "protocols")
+        return {"protocols": sorted(protocols)}
 
     def check(self, step: Step) -> None:
         family = step.id.split()[0]

@@ -52,9 +52,8 @@ def _list(index: int, direction: str, parent: int) -> Iterator[Filter]:
             bpf = attributes.unpack_known(_BPF_OPTIONS, options if values["kind"] == "bpf" else b"")
             request = _HEADER.pack(0, index, handle, parent, info)
             request += attributes.pack(_LAYOUT, values)
-            yield Filter(
-                direction, info >> 16, bpf.get("program", 0), bpf.get("label", ""), request
-            )
+            program, label = bpf.get("program", 0), bpf.get("label", "")
+            yield Filter(direction, info >> 16, program, label, request)
 
 
 def delete_filter(found: Filter) -> None:

@@ -104,9 +104,8 @@ class Path(FileKind, Saves, Rescues):
 
     def restore(self, step: Step, recorded: State) -> State:
         entry, found = step.entry, step.found
-        wiped = (entry.last_written or {}).get("size") and (
-            found == ABSENT or found.get("size") == 0
-        )
+        is_empty = found == ABSENT or found.get("size") == 0
+        wiped = is_empty and (entry.last_written or {}).get("size")
         if wiped and entry.is_finished and not entry.wants and self._is_shared(step.id):
             step.leave("others have deleted or emptied it, and it stays so")
         return recorded
@@ -297,10 +296,8 @@ def _has_other_content(step: Step) -> bool:
 
 def _latest_of_type(step: Step, type_: str) -> State:
     """The path's latest state of this type, which fills in what the spec leaves out."""
-    entry = step.entry
-    latest = (
-        (step.found, entry.last_written) if entry.is_finished else (entry.last_written, step.found)
-    )
+    entry, found, written = step.entry, step.found, step.entry.last_written
+    latest = (found, written) if entry.is_finished else (written, found)
     return next((s for s in (*latest, entry.original) if s and s["type"] == type_), {})
 
 

@@ -95,9 +95,7 @@ class Sysctl(Kind, Derives, ChangesAtBoot, Rebases, Rescues):
     def review(self, steps: Sequence[Step]) -> None:
         ours = os.path.basename(keys.OUR_FILE)
         later = [path for path in keys.boot_files() if os.path.basename(path) > ours]
-        for step in steps:
-            if step.wanted is None:
-                continue
+        for step in (step for step in steps if step.wanted is not None):
             self._check_boot(step, later)
             if not step.differs:
                 continue
@@ -158,8 +156,8 @@ class Sysctl(Kind, Derives, ChangesAtBoot, Rebases, Rescues):
 
     def write_all(self, stage: Stage, steps: Sequence[Step]) -> None:
         if stage is Stage.LIVE:
-            order = {step: keys.write_order(step.id, step.target["value"]) for step in steps}
-            super().write_all(stage, sorted(steps, key=order.__getitem__))
+            in_order = sorted(steps, key=lambda s: keys.write_order(s.id, s.target["value"]))
+            super().write_all(stage, in_order)
         elif any(step.due for step in self.context.steps_of("module")):
             for step in (step for step in steps if step.undo):
                 if self.read(step.id)["value"] is None:

@@ -80,23 +80,18 @@ class Unit(Kind, Saves, Rescues, Watches):
         declared = " ".join(self._settings(name, "Conflicts")).split()  # in a file yet to come
         return self._graph.conflicting_with([name, *self._graph.started_with(name)], declared)
 
-    def _planned_file(self, name: str) -> State | None:
-        """The target state of the unit's file in /etc, if this run changes it."""
-        step = self.context.steps.get(Key("path", f"{systemd.UNIT_FOLDER}/{name}"))
-        return step.target if step and step.differs else None
-
-    def _text(self, name: str) -> str | None:
-        """The unit's file as it will be, or None where that cannot be known yet."""
-        planned = self._planned_file(name)
-        if planned:
+    def _text(self, name: str) -> str:
+        """The unit's file as it will be. It is empty where that cannot be known yet."""
+        file = self.context.steps.get(Key("path", f"{systemd.UNIT_FOLDER}/{name}"))
+        if file and file.differs and (planned := file.target):
             known = self.context.contents.has(planned.get("content", "-"))
-            return decode(self.context.contents.read(planned["content"])) if known else None
+            return decode(self.context.contents.read(planned["content"])) if known else ""
         properties = self._graph.seen[name]
         loaded = properties["LoadState"] == "loaded" and properties["FragmentPath"]
-        return decode(disk.read(loaded) or b"") if loaded else None
+        return decode(disk.read(loaded) or b"") if loaded else ""
 
     def _settings(self, name: str, pattern: str) -> list[str]:
-        return re.findall(rf"(?m)^\s*(?:{pattern})\s*=(.*)", self._text(name) or "")
+        return re.findall(rf"(?m)^\s*(?:{pattern})\s*=(.*)", self._text(name))
 
     def review(self, steps: Sequence[Step]) -> None:
         for step in steps:
