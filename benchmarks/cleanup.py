@@ -3,8 +3,8 @@
 import json
 import sys
 
+from hostundo.deploy.testing.direct import Direct
 from hostundo.inventories.sandbox import Sandbox
-from tests.support.direct import Direct
 from tests.support.node import LAYERS, UNITS
 
 FULL = {"pods": 110, "mounts": 500, "rules": 10_000, "files": 200_000}

@@ -12,8 +12,8 @@ from pathlib import Path
 
 from benchmarks import job
 from benchmarks.tools import shell
+from hostundo.deploy.testing.stock import differences, observe
 from hostundo.inventories.sandbox import Sandbox
-from tests.support.stock import differences, observe
 
 TOOLS = Path(__file__).with_name("tools")
 PHASES = ("first apply", "unchanged re-run", "reset")

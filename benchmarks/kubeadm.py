@@ -6,11 +6,11 @@ preparation, so its count is given against the prepared host as well.
 
 from collections import Counter
 
+from hostundo.deploy.testing.direct import Direct
+from hostundo.deploy.testing.stock import Observation, differences, observe
 from hostundo.inventories.sandbox import Sandbox
 from tests.support import real_node
-from tests.support.direct import Direct
 from tests.support.node import succeeds
-from tests.support.stock import Observation, differences, observe
 
 RESETS = {"kubeadm reset": "kubeadm reset --force", "hostundo reset": "hostundo reset --yes"}
 PATHS = [real_node.DATA]

@@ -8,8 +8,8 @@ from pathlib import Path
 
 from benchmarks import job, snapshot
 from benchmarks.compare import medians, timed
+from hostundo.deploy.testing.direct import Direct
 from hostundo.inventories.sandbox import Sandbox
-from tests.support.direct import Direct
 
 RUNS = 3
 SMALL = {"name": "small", "files": {"/etc/small": {"content": "x"}}}

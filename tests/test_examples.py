@@ -7,9 +7,9 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.direct import Direct
+from hostundo.deploy.testing.direct import Direct
+from hostundo.deploy.testing.stock import assert_same, observe
 from tests.support.node import hostundo, succeeds
-from tests.support.stock import assert_same, observe
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
 AS_ADMIN = ("--user", "admin", "--sudo")

@@ -10,8 +10,8 @@ from pathlib import Path
 
 import pytest
 
+from hostundo.deploy.testing.stock import assert_same, observe
 from hostundo.undo import VERSION
-from tests.support.stock import assert_same, observe
 
 CHECKOUT = Path(__file__).parents[1]
 FOLDERS = ("deploy", "facts", "inventories", "operations", "undo")

@@ -11,7 +11,7 @@ FILES = sorted(
     str(path.relative_to(ROOT))
     for pattern in ("tests/**/*.py", "tests/**/*.sh", "benchmarks/*.py")
     for path in ROOT.glob(pattern)
-    if path.name not in (Path(__file__).name, "test_network.py")
+    if path.name != Path(__file__).name
 )
 # What the script's own shell takes as data: here-documents, quoted text and comments.
 DATA = re.compile(

@@ -19,31 +19,31 @@ class Case:
 
 
 def holds(case: Case, host: Host) -> bool:
-    return host.run(f"set -e; {case.holds}", check=False).returncode == 0
+    return host.run(case.holds, check=False).returncode == 0
 
 
 def keep_contract(case: Case, host: Host) -> None:
     """Take a case through apply, apply again, drift, undo and undo again."""
     engine = Direct(host)
-    host.run(f"set -e; {case.setup}")
+    host.run(case.setup)
     original = observe(host)
     assert not holds(case, host), "`holds` succeeds before the apply"
 
     applied = engine.apply(case.spec)
     kinds = {step["kind"] for step in applied["steps"]}
     assert case.kind in kinds, f"the apply changed only {kinds}"
-    host.run(f"set -e; {case.holds}")
+    host.run(case.holds)
 
     prepared = observe(host)
     engine.apply(case.spec, "unchanged")
     host.run("hostundo check")
     assert_same(prepared, observe(host))
 
-    host.run(f"set -e; {case.drift}")
+    host.run(case.drift)
     assert not holds(case, host), "`holds` succeeds after `drift`"
     assert host.run("hostundo check", check=False).returncode == 2, "`check` misses the drift"
     engine.apply(case.spec)
-    host.run(f"set -e; {case.holds}")
+    host.run(case.holds)
 
     host.run("hostundo reset --yes")
     assert_same(original, observe(host), ignore=case.ignore)

@@ -1,6 +1,6 @@
+from hostundo.deploy.testing.direct import Direct
+from hostundo.deploy.testing.stock import assert_same, observe
 from tests.support.contract import Case, holds
-from tests.support.direct import Direct
-from tests.support.stock import assert_same, observe
 
 
 def keep_when_recorded(case, host):

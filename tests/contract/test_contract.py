@@ -20,7 +20,7 @@ def test_contract(case, request):
     host = request.getfixturevalue(case.fixture)
     try:
         if case.keep:
-            host.run(f"set -e; {case.setup}")
+            host.run(case.setup)
         (case.keep or keep_contract)(case, host)
     finally:
         host.run(f"{case.teardown}\nrm -rf /var/lib/hostundo-rescued")

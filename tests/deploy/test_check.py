@@ -4,9 +4,9 @@ import json
 
 import pytest
 
+from hostundo.deploy.testing.direct import Direct
 from hostundo.deploy.testing.host_under_test import HostUnderTest
-from tests.support.direct import Direct
-from tests.support.stock import assert_same, observe
+from hostundo.deploy.testing.stock import assert_same, observe
 
 SPEC = "name: %s\nfiles: {/etc/role: {content: %s}}"
 PER_HOST = "name: node\nfiles: {/etc/role: {content: '{{ host.data.role }}', template: true}}"

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.support.direct import Direct
+from hostundo.deploy.testing.direct import Direct
 from tests.support.specs import TAKE_OVER
 
 SPEC = """

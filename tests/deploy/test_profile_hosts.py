@@ -7,11 +7,11 @@ import pytest
 from pyinfra.api import Inventory
 
 from hostundo.deploy.spec.built_in import PROFILES
+from hostundo.deploy.testing.direct import Direct
 from hostundo.inventories.sandbox.machine import install_missing
 from hostundo.operations.sources import cache
 from hostundo.undo.model.errors import HostundoError
 from tests.support import nvidia
-from tests.support.direct import Direct
 
 REPOSITORIES = r"""
 . /etc/os-release; arch=$(dpkg --print-architecture); umask 022; cd /srv

@@ -4,7 +4,7 @@ import io
 import tarfile
 from importlib.util import find_spec
 
-from tests.support.stock import assert_same, observe
+from hostundo.deploy.testing.stock import assert_same, observe
 
 FULL = "PYTHONPATH=/srv python3 -B -c 'from hostundo.deploy.cli.main import main; exit(main())'"
 

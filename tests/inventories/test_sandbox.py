@@ -10,11 +10,11 @@ from pathlib import Path
 import pytest
 import testinfra
 
+from hostundo.deploy.testing.stock import assert_same, differences, observe
 from hostundo.inventories.sandbox import SUDO_PASSWORD, Sandbox, conda_program
 from hostundo.inventories.sandbox.cgroup import unified_hierarchy
 from hostundo.inventories.sandbox.machine import wait_until
 from hostundo.undo.model.errors import HostundoError
-from tests.support.stock import assert_same, differences, observe
 
 CAP_SYS_MODULE, CAP_SYS_RAWIO, CAP_SYS_TIME = 16, 17, 25
 CUT_NETWORK = "ip link set eth0 down"

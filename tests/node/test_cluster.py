@@ -6,10 +6,10 @@ from pathlib import Path
 
 import pytest
 
+from hostundo.deploy.testing.stock import assert_same, observe
 from hostundo.undo.model.errors import HostundoError
 from tests.support import workload
 from tests.support.node import succeeds
-from tests.support.stock import assert_same, observe
 from tests.support.workload import CLUSTER_IP, VOLUME
 
 EXAMPLE = Path(__file__).parents[2] / "examples/kubeadm-worker/worker.yaml"

@@ -7,9 +7,9 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.direct import Direct
+from hostundo.deploy.testing.direct import Direct
+from hostundo.deploy.testing.stock import assert_same, observe
 from tests.support.node import SPEC, hostundo
-from tests.support.stock import assert_same, observe
 
 LOADER = Path(__file__).parents[1] / "support/load_bpf.py"
 LOAD = 'load() { python3 /tmp/load_bpf.py "$@"; }; cd /sys/fs/bpf; B=$PWD\n'

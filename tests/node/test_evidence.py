@@ -2,9 +2,9 @@
 
 import pytest
 
-from tests.support.direct import Direct
+from hostundo.deploy.testing.direct import Direct
+from hostundo.deploy.testing.stock import assert_same, observe
 from tests.support.node import LAYERS, POD, SPEC, START, hostundo, succeeds
-from tests.support.stock import assert_same, observe
 
 RESCUED = "/var/lib/hostundo-rescued"
 KEY = "-----BEGIN EC PRIVATE KEY----- the-nodes-key"

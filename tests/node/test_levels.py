@@ -2,9 +2,9 @@
 
 import re
 
-from tests.support.direct import Direct
+from hostundo.deploy.testing.direct import Direct
+from hostundo.deploy.testing.stock import assert_same, observe
 from tests.support.node import LAYERS, POD, SPEC, START, hostundo, leftovers, succeeds
-from tests.support.stock import assert_same, observe
 
 PREPARED = """
 files:

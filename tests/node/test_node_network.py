@@ -1,8 +1,8 @@
 """Only the node's links, namespaces, routes, rules, chains and sets go."""
 
-from tests.support.direct import Direct
+from hostundo.deploy.testing.direct import Direct
+from hostundo.deploy.testing.stock import assert_same, differences, observe
 from tests.support.node import LEGACY_TABLES, START, UNITS, hostundo, leftovers
-from tests.support.stock import assert_same, differences, observe
 
 SPEC = """
 name: node

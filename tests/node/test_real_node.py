@@ -1,10 +1,10 @@
 """A real kubelet and containerd, judged by stock tools."""
 
+from hostundo.deploy.testing.direct import Direct
+from hostundo.deploy.testing.stock import assert_same, observe
 from tests.support import real_node
-from tests.support.direct import Direct
 from tests.support.node import hostundo, succeeds
 from tests.support.real_node import DATA, KILL_CONTAINERD, SERVES
-from tests.support.stock import assert_same, observe
 
 # Beyond what `observe` lists: processes, cgroups and logs.
 REMAINS = """

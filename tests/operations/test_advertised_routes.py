@@ -1,8 +1,7 @@
-from tests.support.direct import Direct
+from hostundo.deploy.testing.direct import Direct
 
 # A router on a private cable inside the host. It advertises itself once, for 30 minutes.
 ROUTER = """
-set -e
 ip netns add router
 ip link add uplink type veth peer name downlink netns router
 sysctl net.ipv6.conf.uplink.accept_ra=1 net.ipv6.conf.uplink.accept_dad=0

@@ -6,12 +6,12 @@ import yaml
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from hostundo.deploy.testing.direct import Direct
+from hostundo.deploy.testing.stock import assert_same, observe
 from hostundo.operations.base.problems import validate
 from hostundo.operations.base.section import SECTIONS, Expansion
 from hostundo.undo.kinds.cdi.specs import summarise
 from tests.support import nvidia
-from tests.support.direct import Direct
-from tests.support.stock import assert_same, observe
 
 ENV = {"env": ["A=1"]}
 NODE = {"path": "/dev/card"}
@@ -225,4 +225,4 @@ def test_podman_gives_a_container_our_device(node_vm):
         assert printed.stdout.split() == ["ready", "1:5", "library"]
     finally:
         engine.ask("reset", None)
-        node_vm.run("umount -q /srv/store/overlay; rm -rf /srv/{root,store,run,libcard.so}")
+        node_vm.run("umount -q /srv/store/overlay || true; rm -rf /srv/{root,store,run,libcard.so}")

@@ -1,6 +1,6 @@
 import json
 
-from tests.support.direct import Direct
+from hostundo.deploy.testing.direct import Direct
 
 
 def spec(*names, files=None, **changed):

@@ -9,11 +9,11 @@ from pathlib import Path
 import pytest
 
 from hostundo.deploy.spec.loading import load_spec
+from hostundo.deploy.testing.direct import Direct
+from hostundo.deploy.testing.stock import assert_same, observe
 from hostundo.facts.transport.engine import Engine
 from hostundo.operations.base.section import expand
 from hostundo.undo.model.errors import HostundoError
-from tests.support.direct import Direct
-from tests.support.stock import assert_same, observe
 
 # Serves the folder that it runs in, on the controller's own loopback, to one login only.
 SERVER = """

@@ -1,12 +1,12 @@
 import pytest
 
+from hostundo.deploy.testing.direct import Direct
+from hostundo.deploy.testing.stock import assert_same, observe
 from hostundo.inventories.sandbox.conda import conda_program
 from hostundo.operations.base.problems import validate
 from hostundo.undo.kinds.localdns import resolver
 from hostundo.undo.kinds.localdns.supervisor import suited
 from tests.support import coredns
-from tests.support.direct import Direct
-from tests.support.stock import assert_same, observe
 
 NODE, CLUSTER = "169.254.10.10", "169.254.10.11"
 SPEC = "localdns:\n  cluster_dns: 10.96.0.10\n  link_kind: bridge\n"

@@ -8,10 +8,10 @@ import sys
 import pytest
 
 from hostundo import operations
+from hostundo.deploy.testing.stock import assert_same, observe
 from hostundo.inventories.sandbox.images import SUDO_PASSWORD
 from hostundo.operations.base.section import SECTIONS
 from tests.support.fleet import commands, content, count_commands, exists
-from tests.support.stock import assert_same, observe
 
 IMPORTS = """
 from pyinfra import host

@@ -1,8 +1,8 @@
 import pytest
 
+from hostundo.deploy.testing.direct import Direct
+from hostundo.deploy.testing.stock import assert_same, observe
 from hostundo.undo.model.errors import HostundoError
-from tests.support.direct import Direct
-from tests.support.stock import assert_same, observe
 
 BRIDGE = "network: {links: {br0: {kind: bridge, addresses: [10.9.0.1/24]}}}"
 
@@ -81,7 +81,7 @@ def test_others_rules_routes_and_addresses_stay(bare):
     engine.apply(f"network:\n          rules: [{narrow}]{rest}")
     assert bare.run("ip rule show priority 100").stdout.count("iif eth0") == 1
     engine.apply(f"network:\n          rules: [{narrow}, {wide}]{rest}")
-    bare.run(f"set -e\n{theirs}\nhostundo reset --yes")
+    bare.run(f"{theirs}\nhostundo reset --yes")
 
     def show(command):
         return [" ".join(line.split()) for line in bare.run(command).stdout.splitlines()]
@@ -136,7 +136,6 @@ def test_networkd_spares_our_routes_and_rules_only_because_it_is_told_to(bare):
     network = "[Match]\nName=br0\n[Network]\nLinkLocalAddressing=no\nIPv6AcceptRA=no\n"
     bare.write("/etc/systemd/network/10-br0.network", network + "ConfigureWithoutCarrier=yes\n")
     restart = """
-        set -e
         for command in "systemctl restart systemd-networkd" "networkctl reconfigure br0"; do
             $command
             timeout 60 sh -c 'until networkctl status br0 | grep -q configured; do sleep 0.05; done'
@@ -176,8 +175,7 @@ def test_a_boot_waits_for_a_gateway_and_a_large_table_is_no_obstacle(bare):
 
 def test_what_a_recorded_command_removed_and_added_is_put_back(bare):
     bare.run("""
-        set -e
-        ip link add old type vxlan id 5 dstport 4789 && ip link set old mtu 1300 up
+        ip link add old type vxlan id 5 dstport 4789; ip link set old mtu 1300 up
         ip address add 10.9.0.1/24 broadcast + label old:a dev old
         ip route add 10.1.0.0/16 via 10.9.0.2 advmss 1200
         ip rule add priority 90 ipproto tcp dport 80-90 uidrange 5-6 table 7

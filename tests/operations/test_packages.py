@@ -1,8 +1,8 @@
 import pytest
 
+from hostundo.deploy.testing.direct import Direct
+from hostundo.deploy.testing.stock import assert_same, observe
 from tests.support import repository
-from tests.support.direct import Direct
-from tests.support.stock import assert_same, observe
 
 TRACES = ("/var/cache/apt", "/var/log/apt")
 WITH_SOURCE = f"""

@@ -2,9 +2,9 @@
 
 import pytest
 
+from hostundo.deploy.testing.direct import Direct
+from hostundo.deploy.testing.stock import assert_same, observe
 from hostundo.inventories.sandbox.images import root_image
-from tests.support.direct import Direct
-from tests.support.stock import assert_same, observe
 
 SPEC = """
 modules: [overlay, br_netfilter]

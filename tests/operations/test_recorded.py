@@ -2,8 +2,8 @@
 
 import pytest
 
-from tests.support.direct import Direct
-from tests.support.stock import assert_same, observe
+from hostundo.deploy.testing.direct import Direct
+from hostundo.deploy.testing.stock import assert_same, observe
 
 IMPORTS = """
 from pyinfra import config

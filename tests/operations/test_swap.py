@@ -3,9 +3,9 @@ from base64 import b64encode
 
 import pytest
 
+from hostundo.deploy.testing.direct import Direct
 from hostundo.undo.kinds.edit.parts import Comment, line_selector
 from hostundo.undo.kinds.swap import fstab
-from tests.support.direct import Direct
 
 SWAP = (
     ["/swapfile", "none", "swap", "sw"],

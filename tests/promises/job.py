@@ -2,10 +2,10 @@
 
 from functools import cached_property
 
+from hostundo.deploy.testing.direct import Direct
+from hostundo.deploy.testing.stock import differences, observe
 from hostundo.facts.transport.payload import Payload
-from tests.support.direct import Direct
 from tests.support.faults import Traced
-from tests.support.stock import differences, observe
 
 # Files with other references: hard links, a bind mount, and the source of one.
 SHARED_SETUP = """

@@ -7,10 +7,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from hostundo.deploy.testing.direct import Direct
 from hostundo.undo.model.errors import HostundoError
 from hostundo.undo.store.ledger import Ledger
 from hostundo.undo.store.log import Log, seal
-from tests.support.direct import Direct
 
 LOG = "/var/lib/hostundo/log.jsonl"
 SPEC = """

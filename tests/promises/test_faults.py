@@ -4,10 +4,10 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from hostundo.deploy.testing.direct import Direct
+from hostundo.deploy.testing.stock import observe
 from tests.promises.job import HOLDS, SETUP, SPEC, Trial, assert_back
-from tests.support.direct import Direct
 from tests.support.faults import WRITES, fill, sample
-from tests.support.stock import observe
 
 FILES = """
     files: {/etc/node.d/new: {content: ours}, /etc/big: {content: small}}

@@ -2,14 +2,14 @@
 
 import pytest
 
+from hostundo.deploy.testing.direct import Direct
+from hostundo.deploy.testing.stock import observe
 from hostundo.facts.transport.payload import Payload
 from hostundo.undo.runtime import guard
 from tests.promises.job import HOLDS, RESET, SETUP, SPEC, Trial, assert_back
 from tests.support import node
-from tests.support.direct import Direct
 from tests.support.faults import KILL_POINTS, Traced, sample
 from tests.support.guard import TOKEN
-from tests.support.stock import observe
 
 
 @pytest.mark.parametrize("action", ["apply", "rollback", "reset"])

@@ -6,9 +6,9 @@ from itertools import count
 from hypothesis import HealthCheck, Phase, given, settings
 from hypothesis import strategies as st
 
-from tests.support.direct import Direct
+from hostundo.deploy.testing.direct import Direct
+from hostundo.deploy.testing.stock import assert_same, observe
 from tests.support.faults import FULL
-from tests.support.stock import assert_same, observe
 
 SETUP = """
     rm -rf /etc/m /var/lib/hostundo-rescued; mkdir -p /etc/m; cd /etc/m

@@ -5,10 +5,10 @@ import time
 
 import pytest
 
+from hostundo.deploy.testing.direct import Direct
+from hostundo.deploy.testing.stock import observe
 from hostundo.facts.transport import wire
 from tests.promises.job import RESET, assert_back
-from tests.support.direct import Direct
-from tests.support.stock import observe
 
 OLD, NEW = "old\n" * 20_000, "new\n" * 20_000
 SPEC = f"""

@@ -2,10 +2,10 @@
 
 from itertools import cycle
 
+from hostundo.deploy.testing.stock import observe
 from hostundo.facts.transport.payload import Payload
 from tests.promises.job import RESET, SETUP, assert_back
 from tests.support.faults import KILL_POINTS, Traced, sample
-from tests.support.stock import observe
 
 WORK = """
     echo ours > /etc/old/file; rm -rf /etc/old/tree; mkdir -p /etc/old/new

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.support.direct import Direct
+from hostundo.deploy.testing.direct import Direct
 
 HOME, LAUNCHER = "/var/lib/hostundo", "/usr/local/sbin/hostundo"
 FIRST = "{name: a, files: {/etc/a: {content: ours}}}"

@@ -4,6 +4,8 @@ from hashlib import sha256
 
 import pytest
 
+from hostundo.deploy.testing.direct import Direct
+from hostundo.deploy.testing.stock import observe
 from hostundo.facts.transport.payload import Payload
 from tests.promises.job import (
     SHARED_EDITS,
@@ -13,9 +15,7 @@ from tests.promises.job import (
     Trial,
     assert_back,
 )
-from tests.support.direct import Direct
 from tests.support.faults import KILL_POINTS, WRITES, Traced, sample
-from tests.support.stock import observe
 
 SPEC = f"\n    files:{SHARED_FILES}\n    edits:{SHARED_EDITS}\n"
 ABOUT = ("/etc/refs", "/rewrites", "/usr/local/sbin", "contents.list")

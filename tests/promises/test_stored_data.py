@@ -3,10 +3,10 @@
 import re
 from pathlib import Path
 
+from hostundo.deploy.testing.direct import Direct
+from hostundo.deploy.testing.stock import assert_same, observe
 from hostundo.undo.store.ledger import Ledger
 from hostundo.undo.store.log import Log
-from tests.support.direct import Direct
-from tests.support.stock import assert_same, observe
 
 FIXTURES = Path(__file__).parents[1] / "fixtures/format-1"
 HOME = FIXTURES / "home"

@@ -4,9 +4,9 @@ import json
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
+from hostundo.deploy.testing.direct import Direct
 from hostundo.undo.runtime import guard
 from tests.conftest import RELEASE
-from tests.support.direct import Direct
 
 TOKEN = "0123abcd"
 TRACES = f"""

@@ -1,8 +1,8 @@
 """What is applied holds after a reboot, and a reset in a later boot leaves nothing."""
 
-from tests.support.direct import Direct
+from hostundo.deploy.testing.direct import Direct
+from hostundo.deploy.testing.stock import assert_same, observe
 from tests.support.rulesets import FLUSH, ruleset, tables
-from tests.support.stock import assert_same, observe
 
 NODE = """
 firewall:

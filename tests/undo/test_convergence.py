@@ -1,7 +1,7 @@
 """What leaves a spec is undone, names live side by side, and an apply is all or nothing."""
 
-from tests.support.direct import Direct
-from tests.support.stock import assert_same, observe
+from hostundo.deploy.testing.direct import Direct
+from hostundo.deploy.testing.stock import assert_same, observe
 
 OURS = "/var/lib/hostundo|/usr/local/sbin/hostundo"  # the launcher notes how long the log is
 FIRST = """

@@ -6,10 +6,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from hostundo.deploy.testing.direct import Direct
 from hostundo.undo.kinds.edit import json_text
 from hostundo.undo.kinds.edit.parts import JsonValue, Line, json_selector, line_selector, split_id
 from hostundo.undo.model.errors import HostundoError
-from tests.support.direct import Direct
 
 seeded = settings(derandomize=True, database=None, max_examples=200, deadline=None)
 keys = st.text('ab/~#"\\é\n{', max_size=3)

@@ -5,9 +5,10 @@ import subprocess
 
 import pytest
 
+from hostundo.deploy.testing.direct import Direct
+from hostundo.deploy.testing.stock import assert_same, observe
 from hostundo.undo.model.errors import HostundoError
 from hostundo.undo.runtime import guard
-from tests.support.direct import Direct
 from tests.support.faults import OTHERS, WRITES, Traced, sample
 from tests.support.fleet import exists
 from tests.support.guard import (
@@ -20,7 +21,6 @@ from tests.support.guard import (
     wait_for,
     wait_until_gone,
 )
-from tests.support.stock import assert_same, observe
 
 FILE = "files: {/etc/guarded: {content: one}}\n"
 OTHER = "name: other\nfiles: {/etc/other: {content: two}}\n"

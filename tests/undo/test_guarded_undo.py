@@ -6,13 +6,14 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 import testinfra
 
+from hostundo.deploy.testing.direct import Direct
 from hostundo.deploy.testing.host_under_test import HostUnderTest
+from hostundo.deploy.testing.stock import assert_same, differences, observe
 from hostundo.facts.transport.payload import Payload
 from hostundo.undo.model.errors import HostundoError
 from hostundo.undo.runtime import guard
 from tests.promises.job import HOLDS, SETUP, SPEC, assert_back
 from tests.support import node
-from tests.support.direct import Direct
 from tests.support.faults import Traced, fill
 from tests.support.fleet import commands, count_commands, exists
 from tests.support.guard import (
@@ -24,7 +25,6 @@ from tests.support.guard import (
     wait_for,
     wait_until_settled,
 )
-from tests.support.stock import assert_same, differences, observe
 
 FILE = "files: {/etc/guarded: {content: one}}\n"
 OTHER = "name: other\nfiles: {/etc/other: {content: two}}\n"

@@ -4,10 +4,10 @@ import json
 
 import pytest
 
+from hostundo.deploy.testing.direct import Direct
+from hostundo.deploy.testing.stock import assert_same, observe
 from hostundo.operations.base.problems import validate
 from hostundo.undo.kinds.hook.hooks import EVENTS, events_of
-from tests.support.direct import Direct
-from tests.support.stock import assert_same, observe
 
 TELL = "#!/bin/sh\ncat >> /var/log/told\n"
 FILE = "files: {/etc/hooked: {content: one}}\n"

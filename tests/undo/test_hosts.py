@@ -5,9 +5,9 @@ import re
 
 import pytest
 
+from hostundo.deploy.testing.direct import Direct
+from hostundo.deploy.testing.stock import assert_same, observe
 from hostundo.facts.transport import bundle, wire
-from tests.support.direct import Direct
-from tests.support.stock import assert_same, observe
 
 SPEC = """
     sysctl: {net.ipv4.ip_forward: 1}

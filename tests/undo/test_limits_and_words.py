@@ -2,7 +2,7 @@
 
 import json
 
-from tests.support.direct import Direct
+from hostundo.deploy.testing.direct import Direct
 
 
 def test_contents_and_output_past_their_limits_are_refused(bare):

@@ -4,10 +4,10 @@ import json
 
 import pytest
 
-from tests.support.direct import Direct
+from hostundo.deploy.testing.direct import Direct
+from hostundo.deploy.testing.stock import assert_same, observe
 from tests.support.fleet import exists
 from tests.support.guard import TOKEN, assert_no_guard, hook, logs_in, wait_until_settled
-from tests.support.stock import assert_same, observe
 
 DROP_IN = "/etc/ssh/sshd_config.d/10-ours.conf"
 TYPO = f"echo PermitRootLogn no > {DROP_IN}"

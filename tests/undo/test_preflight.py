@@ -2,9 +2,9 @@
 
 import pytest
 
+from hostundo.deploy.testing.direct import Direct
+from hostundo.deploy.testing.stock import assert_same, observe
 from tests.support import nvidia
-from tests.support.direct import Direct
-from tests.support.stock import assert_same, observe
 
 FILE = "files: {/etc/small: {content: one}}\n"
 CLAIM = "node: {state_paths: [/var/lib/somenode]}\n"

@@ -4,8 +4,8 @@ import json
 import re
 from pathlib import Path
 
-from tests.support.direct import Direct
-from tests.support.stock import assert_same, observe
+from hostundo.deploy.testing.direct import Direct
+from hostundo.deploy.testing.stock import assert_same, observe
 
 INSTALLER = (Path(__file__).parents[2] / "examples/installer-ci/install.sh").read_text()
 INSTALLED = ["/etc", "/opt", "/usr/local", "/var/lib/beacon"]

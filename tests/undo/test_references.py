@@ -2,9 +2,9 @@
 
 import pytest
 
+from hostundo.deploy.testing.direct import Direct
+from hostundo.deploy.testing.stock import assert_same, observe
 from tests.promises.job import SHARED_EDITS, SHARED_FILES, SHARED_HOLDS, SHARED_SETUP
-from tests.support.direct import Direct
-from tests.support.stock import assert_same, observe
 
 SECRET = "files: {%s: {content: HIDDEN, secret: true}}"
 

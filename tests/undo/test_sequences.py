@@ -2,8 +2,8 @@
 
 import json
 
-from tests.support.direct import Direct
-from tests.support.stock import assert_same, observe
+from hostundo.deploy.testing.direct import Direct
+from hostundo.deploy.testing.stock import assert_same, observe
 
 
 def modes(host, *paths):

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from tests.support.direct import Direct
+from hostundo.deploy.testing.direct import Direct
 
 SETUP = """
     cd /etc; printf 'revoked\\nkept\\n' > lines

@@ -2,12 +2,12 @@
 
 import pytest
 
+from hostundo.deploy.testing.stock import assert_same, observe
 from hostundo.undo.model.errors import HostundoError
 from hostundo.undo.snapshot.compare import compare
 from hostundo.undo.snapshot.format import dumps
 from hostundo.undo.snapshot.show import lines
 from tests.support.probe import Probe, names
-from tests.support.stock import assert_same, observe
 
 DISGUISED_EDIT = "cp -p {0} /tmp/time; echo two > {0}; touch -r /tmp/time {0}"
 

@@ -6,12 +6,12 @@ from pathlib import Path
 
 import pytest
 
+from hostundo.deploy.testing.stock import differences, observe
 from hostundo.undo.snapshot.compare import compare
 from hostundo.undo.snapshot.format import loads
 from hostundo.undo.snapshot.show import lines
 from tests.support import bpf
 from tests.support.probe import Probe, names
-from tests.support.stock import differences, observe
 
 OLD = Path(__file__).parents[1] / "fixtures/format-1/snapshot-before.json"
 NEW_SECTIONS = ("ipvs", "tc", "xdp", "tcx")

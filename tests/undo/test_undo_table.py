@@ -2,10 +2,10 @@
 
 import json
 
+from hostundo.deploy.testing.direct import Direct
+from hostundo.deploy.testing.stock import assert_same, observe
 from hostundo.facts.transport.payload import Payload
-from tests.support.direct import Direct
 from tests.support.faults import Traced
-from tests.support.stock import assert_same, observe
 
 
 def reset(host, *options, status=0):

@@ -4,8 +4,8 @@ import json
 
 import pytest
 
-from tests.support.direct import Direct
-from tests.support.stock import assert_same, observe
+from hostundo.deploy.testing.direct import Direct
+from hostundo.deploy.testing.stock import assert_same, observe
 
 SLEEPS = "[Service]\nExecStart=/bin/sleep infinity\n"
 INSTALLS = SLEEPS + "[Install]\nWantedBy=multi-user.target\n"

@@ -5,9 +5,9 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.direct import Direct
+from hostundo.deploy.testing.direct import Direct
+from hostundo.deploy.testing.stock import assert_same, observe
 from tests.support.rulesets import FLUSH, rules, ruleset, tables
-from tests.support.stock import assert_same, observe
 
 RICH = Path(__file__).with_name("rich.sh").read_text()
 NODE_ADDS = "iptables-nft -N KUBE-X; iptables-nft -A FORWARD -j KUBE-X; nft add table inet cni"

@@ -4,9 +4,9 @@ import json
 
 import pytest
 
-from tests.support.direct import Direct
+from hostundo.deploy.testing.direct import Direct
+from hostundo.deploy.testing.stock import assert_same, observe
 from tests.support.rulesets import FLUSH, ruleset, tables
-from tests.support.stock import assert_same, observe
 
 BODY = """\
 set seen { type ipv4_addr; flags dynamic; }

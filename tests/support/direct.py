@@ -1,1 +1,0 @@
-from hostundo.deploy.testing.direct import *  # noqa: F403

@@ -1,1 +1,0 @@
-from hostundo.deploy.testing.stock import *  # noqa: F403
