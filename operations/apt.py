@@ -3,11 +3,9 @@
 from collections.abc import Iterator, Sequence
 from typing import Annotated, Literal
 
-from pydantic import Field
-
 from hostundo.operations.base.native import OWNER, Commands, add, host_operation
 from hostundo.operations.base.section import Expansion, section
-from hostundo.operations.base.values import Model, matching
+from hostundo.operations.base.values import Model, matching, optional
 from hostundo.operations.edits import line_change
 from hostundo.undo.model import Change
 
@@ -15,12 +13,11 @@ DebianPackage = Annotated[str, matching(r"[a-z0-9][a-z0-9+.-]+", "the name of a 
 
 
 class Apt(Model):
-    no_unattended_upgrade: list[DebianPackage] = Field(
-        default=[],
-        description="Packages, by exact name, that unattended-upgrades must leave alone.",
+    no_unattended_upgrade: list[DebianPackage] = optional(
+        "Packages, by exact name, that unattended-upgrades must leave alone.", default=[]
     )
-    needrestart: Literal["list", "interactive", "automatic"] | None = Field(
-        default=None, description="What needrestart does about services after an upgrade."
+    needrestart: Literal["list", "interactive", "automatic"] | None = optional(
+        "What needrestart does about services after an upgrade."
     )
 
 

@@ -4,11 +4,11 @@ import json
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from pydantic import Field, model_validator
+from pydantic import model_validator
 
 from hostundo.operations.base.native import OWNER, Commands, add, host_operation
 from hostundo.operations.base.section import Expansion, section
-from hostundo.operations.base.values import Model
+from hostundo.operations.base.values import Model, optional
 from hostundo.operations.cdi_spec import CdiSpec, require_distinct
 from hostundo.undo.kinds.cdi.specs import our_file
 from hostundo.undo.model import Change
@@ -17,9 +17,9 @@ NVIDIA_KIND = "nvidia.com/gpu"
 
 
 class Cdi(Model):
-    specs: list[CdiSpec] = Field(default=[], description="One for each kind, written to /etc/cdi.")
-    nvidia: bool = Field(
-        default=False, description="Generate NVIDIA's spec with nvidia-ctk, now and at each boot."
+    specs: list[CdiSpec] = optional("One for each kind, written to /etc/cdi.", default=[])
+    nvidia: bool = optional(
+        "Generate NVIDIA's spec with nvidia-ctk, now and at each boot.", default=False
     )
 
     @model_validator(mode="after")

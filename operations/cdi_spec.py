@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BeforeValidator, Field, WithJsonSchema, model_validator
 
-from hostundo.operations.base.values import Mode, Model, matching
+from hostundo.operations.base.values import Mode, Model, matching, optional
 from hostundo.undo.kinds.cdi.specs import has_wildcards
 
 
@@ -57,39 +57,39 @@ HookName = Literal[
 
 class DeviceNode(Model):
     path: Rooted = Field(description="Where it appears in the container.")
-    hostPath: Rooted | None = Field(default=None, description="The host's node, if not at path.")
-    type: Literal["b", "c", "u", "p"] | None = Field(default=None, description="As for mknod.")
-    major: Number | None = Field(default=None, description="Left out: that of the host's node.")
-    minor: Number | None = Field(default=None, description="Left out: that of the host's node.")
-    fileMode: Mode | None = Field(default=None, description='Octal, such as "0660".')
-    permissions: Permissions | None = Field(default=None, description="Its cgroup access, of rwm.")
-    uid: Number | None = Field(default=None, description="Its owner in the container.")
-    gid: Number | None = Field(default=None, description="Its group in the container.")
+    hostPath: Rooted | None = optional("The host's node, if not at path.")
+    type: Literal["b", "c", "u", "p"] | None = optional("As for mknod.")
+    major: Number | None = optional("Left out: that of the host's node.")
+    minor: Number | None = optional("Left out: that of the host's node.")
+    fileMode: Mode | None = optional('Octal, such as "0660".')
+    permissions: Permissions | None = optional("Its cgroup access, of rwm.")
+    uid: Number | None = optional("Its owner in the container.")
+    gid: Number | None = optional("Its group in the container.")
 
 
 class Mount(Model):
     hostPath: Text = Field(description="What to mount.")
     containerPath: Rooted = Field(description="Where to mount it.")
-    type: Text | None = Field(default=None, description="The type of filesystem.")
-    options: list[Text] = Field(default=[], description="Such as bind and ro.")
+    type: Text | None = optional("The type of filesystem.")
+    options: list[Text] = optional("Such as bind and ro.", default=[])
 
 
 class Hook(Model):
     hookName: HookName = Field(description="When it runs.")
     path: Rooted = Field(description="The program.")
-    args: list[str] = Field(default=[], description="Its arguments, starting with its own name.")
-    env: list[Variable] = Field(default=[], description="Its variables, as NAME=value.")
-    timeout: Annotated[int, Field(gt=0)] | None = Field(default=None, description="In seconds.")
+    args: list[str] = optional("Its arguments, starting with its own name.", default=[])
+    env: list[Variable] = optional("Its variables, as NAME=value.", default=[])
+    timeout: Annotated[int, Field(gt=0)] | None = optional("In seconds.")
 
 
 class IntelRdt(Model):
-    closID: Annotated[str, matching(r"(?!\.\.?$)[^/\n\0]{1,4095}", "a file name")] | None = Field(
-        default=None, description="The class of service."
+    closID: Annotated[str, matching(r"(?!\.\.?$)[^/\n\0]{1,4095}", "a file name")] | None = (
+        optional("The class of service.")
     )
-    l3CacheSchema: Text | None = Field(default=None, description="The L3 cache allocation.")
-    memBwSchema: Text | None = Field(default=None, description="The memory bandwidth allocation.")
-    schemata: list[Text] = Field(default=[], description="Lines for the schemata file.")
-    enableMonitoring: bool = Field(default=False, description="Give it a monitoring group.")
+    l3CacheSchema: Text | None = optional("The L3 cache allocation.")
+    memBwSchema: Text | None = optional("The memory bandwidth allocation.")
+    schemata: list[Text] = optional("Lines for the schemata file.", default=[])
+    enableMonitoring: bool = optional("Give it a monitoring group.", default=False)
 
 
 class NetDevice(Model):
@@ -98,13 +98,13 @@ class NetDevice(Model):
 
 
 class ContainerEdits(Model):
-    env: list[Variable] = Field(default=[], description="Variables, as NAME=value.")
-    deviceNodes: list[DeviceNode] = Field(default=[], description="Device nodes to create.")
-    mounts: list[Mount] = Field(default=[], description="Mounts to add.")
-    hooks: list[Hook] = Field(default=[], description="OCI hooks to run.")
-    intelRdt: IntelRdt | None = Field(default=None, description="Intel RDT settings.")
-    additionalGids: list[Number] = Field(default=[], description="Groups for its processes.")
-    netDevices: list[NetDevice] = Field(default=[], description="Network links to hand over.")
+    env: list[Variable] = optional("Variables, as NAME=value.", default=[])
+    deviceNodes: list[DeviceNode] = optional("Device nodes to create.", default=[])
+    mounts: list[Mount] = optional("Mounts to add.", default=[])
+    hooks: list[Hook] = optional("OCI hooks to run.", default=[])
+    intelRdt: IntelRdt | None = optional("Intel RDT settings.")
+    additionalGids: list[Number] = optional("Groups for its processes.", default=[])
+    netDevices: list[NetDevice] = optional("Network links to hand over.", default=[])
 
     def versions_needed(self) -> Iterator[str]:
         if any(mount.type for mount in self.mounts):
@@ -122,7 +122,7 @@ class ContainerEdits(Model):
 
 class Device(Model):
     name: DeviceName = Field(description="Containers ask for it as KIND=NAME.")
-    annotations: dict[AnnotationKey, str] = Field(default={}, description="Notes for tools.")
+    annotations: dict[AnnotationKey, str] = optional("Notes for tools.", default={})
     containerEdits: ContainerEdits = Field(description="What a container that has it gets.")
 
     @model_validator(mode="after")
@@ -133,11 +133,11 @@ class Device(Model):
 
 
 class CdiSpec(Model):
-    cdiVersion: Annotated[str, matching(r"\d+\.\d+\.\d+", "a version")] | None = Field(
-        default=None, description="Accepted, but the file gets the lowest that its fields allow."
+    cdiVersion: Annotated[str, matching(r"\d+\.\d+\.\d+", "a version")] | None = optional(
+        "Accepted, but the file gets the lowest that its fields allow."
     )
     kind: KindName = Field(description="vendor/class.")
-    annotations: dict[AnnotationKey, str] = Field(default={}, description="Notes for tools.")
+    annotations: dict[AnnotationKey, str] = optional("Notes for tools.", default={})
     devices: list[Device] = Field(min_length=1, description="The devices of this kind.")
     containerEdits: ContainerEdits = Field(
         default_factory=ContainerEdits, description="What a container with any of them gets."

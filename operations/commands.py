@@ -7,7 +7,7 @@ from pydantic import BeforeValidator, Field
 
 from hostundo.operations.base.native import OWNER, Commands, add, host_operation
 from hostundo.operations.base.section import Expansion, section
-from hostundo.operations.base.values import Model, Name
+from hostundo.operations.base.values import Model, Name, optional
 from hostundo.undo.model import Change
 from hostundo.undo.model.phrases import in_units
 
@@ -33,7 +33,7 @@ class Command(Model):
     )
     do: Script = Field(description="Makes the change. It runs only when `check` fails.")
     undo: Script = Field(description="Takes back `do`, even one that stopped halfway.")
-    timeout: int = Field(default=300, ge=1, le=86400, description="Seconds, for each of the three.")
+    timeout: int = optional("Seconds, for each of the three.", default=300, ge=1, le=86400)
 
 
 @section("commands", dict[Name, Command])

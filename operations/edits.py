@@ -16,6 +16,7 @@ from hostundo.operations.base.values import (
     NestedValueError,
     OneLine,
     is_ambiguous,
+    optional,
 )
 from hostundo.undo.kinds.edit.json_text import canonical
 from hostundo.undo.kinds.edit.parts import json_selector, line_selector, split_id
@@ -45,13 +46,11 @@ def _not_a_part_id(path: str) -> str:
 
 
 class Edit(Model):
-    json_: dict[str, Annotated[Any, AfterValidator(lambda value: _json(value))]] | None = Field(
-        default=None,
-        alias="json",
-        description="Keys to set. Objects are merged; lists are set whole.",
+    json_: dict[str, Annotated[Any, AfterValidator(lambda value: _json(value))]] | None = optional(
+        "Keys to set. Objects are merged; lists are set whole.", alias="json"
     )
-    lines: list[Annotated[OneLine, Field(min_length=1)]] | None = Field(
-        default=None, description="Lines to add at the end, unless the file has them."
+    lines: list[Annotated[OneLine, Field(min_length=1)]] | None = optional(
+        "Lines to add at the end, unless the file has them."
     )
 
     @model_validator(mode="after")

@@ -10,7 +10,7 @@ from pydantic import Field, PlainValidator, WithJsonSchema, model_validator
 from hostundo.operations.base.native import OWNER, Commands, add, host_operation
 from hostundo.operations.base.section import Expansion, section
 from hostundo.operations.base.templates import Template
-from hostundo.operations.base.values import AbsolutePath, Mode, OneLine
+from hostundo.operations.base.values import AbsolutePath, Mode, OneLine, optional
 from hostundo.operations.sources.items import Item, refusal
 from hostundo.operations.sources.origin import Origin
 from hostundo.undo.model import EXPECTED, Change, State, explain
@@ -39,27 +39,21 @@ Account = Annotated[
 
 
 class File(Origin):
-    content: str | None = Field(default=None, description="The file's text.")
-    link: Annotated[OneLine, Field(min_length=1)] | None = Field(
-        default=None, description="Makes it a symbolic link to this."
+    content: str | None = optional("The file's text.")
+    link: Annotated[OneLine, Field(min_length=1)] | None = optional(
+        "Makes it a symbolic link to this."
     )
-    directory: Literal[True] | None = Field(default=None, description="Makes it a folder.")
-    absent: Literal[True] | None = Field(
-        default=None, description="Removes it, saving it for undo."
+    directory: Literal[True] | None = optional("Makes it a folder.")
+    absent: Literal[True] | None = optional("Removes it, saving it for undo.")
+    mode: Mode | None = optional("Octal. Left out: as it is, else 0644 or 0755.")
+    owner: Account | None = optional("Left out: as it is, else root.")
+    group: Account | None = optional("Left out: as it is, else root.")
+    secret: bool | None = optional(
+        "Never show its content, and default to mode 0600. "
+        "Left out: true for a source that others cannot read."
     )
-    mode: Mode | None = Field(
-        default=None, description="Octal. Left out: as it is, else 0644 or 0755."
-    )
-    owner: Account | None = Field(default=None, description="Left out: as it is, else root.")
-    group: Account | None = Field(default=None, description="Left out: as it is, else root.")
-    secret: bool | None = Field(
-        default=None,
-        description="Never show its content, and default to mode 0600. "
-        "Left out: true for a source that others cannot read.",
-    )
-    template: bool | None = Field(
-        default=None,
-        description="Render it with Jinja2 for each host. Left out: true for a source named *.j2.",
+    template: bool | None = optional(
+        "Render it with Jinja2 for each host. Left out: true for a source named *.j2."
     )
 
     @model_validator(mode="after")

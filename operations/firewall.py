@@ -3,11 +3,11 @@
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Annotated
 
-from pydantic import AfterValidator, Field
+from pydantic import AfterValidator
 
 from hostundo.operations.base.native import OWNER, Commands, add, host_operation
 from hostundo.operations.base.section import Expansion, section
-from hostundo.operations.base.values import Model, matching
+from hostundo.operations.base.values import Model, matching, optional
 from hostundo.undo.kinds.firewall import body
 from hostundo.undo.model import Change, HostundoError
 from hostundo.undo.snapshot import iptables_twin
@@ -38,15 +38,14 @@ TableName = Annotated[str, matching(body.NAME, _FORM), AfterValidator(_not_iptab
 
 
 class Firewall(Model):
-    flush: bool = Field(
-        default=False,
-        description="Save and remove every other table, now and at each boot. It opens the host.",
+    flush: bool = optional(
+        "Save and remove every other table, now and at each boot. It opens the host.", default=False
     )
-    keep: list[KeptName] = Field(
-        default=[], description='Tables that the flush spares, such as "inet f2b-table".'
+    keep: list[KeptName] = optional(
+        'Tables that the flush spares, such as "inet f2b-table".', default=[]
     )
-    tables: dict[TableName, Annotated[str, AfterValidator(_valid_body)]] = Field(
-        default={}, description="Tables of our own: what goes between the braces, in nft's syntax."
+    tables: dict[TableName, Annotated[str, AfterValidator(_valid_body)]] = optional(
+        "Tables of our own: what goes between the braces, in nft's syntax.", default={}
     )
 
 

@@ -9,7 +9,7 @@ from pydantic import AfterValidator, Field
 from hostundo.operations.base.discretion import quoted
 from hostundo.operations.base.native import OWNER, Commands, add, host_operation
 from hostundo.operations.base.section import Expansion, section
-from hostundo.operations.base.values import AbsolutePath, Model
+from hostundo.operations.base.values import AbsolutePath, Model, optional
 from hostundo.undo.kinds.hook.hooks import EVENTS, KIND, PREFLIGHT, events_of
 from hostundo.undo.model import Change
 
@@ -30,11 +30,10 @@ class Hook(Model):
         "followed by .before or .after. A `*` stands for a whole segment."
     )
     run: AbsolutePath = Field(description="An executable on the host that only root can change.")
-    timeout: int = Field(default=60, gt=0, le=86400, description="Seconds before it is killed.")
-    required: bool | None = Field(
-        default=None,
-        description="Whether its failure stops the run. By default it stops a prepare, "
-        "and never a cleanup or reset.",
+    timeout: int = optional("Seconds before it is killed.", default=60, gt=0, le=86400)
+    required: bool | None = optional(
+        "Whether its failure stops the run. By default it stops a prepare, "
+        "and never a cleanup or reset."
     )
 
 

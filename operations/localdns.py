@@ -11,7 +11,7 @@ from pydantic import AfterValidator, Field, model_validator
 from hostundo.operations import corefile
 from hostundo.operations.base.native import OWNER, Commands, add, host_operation
 from hostundo.operations.base.section import Expansion, section
-from hostundo.operations.base.values import LocalPath, Model, matching
+from hostundo.operations.base.values import LocalPath, Model, matching, optional
 from hostundo.operations.network import LinkName, link_changes
 from hostundo.operations.sources.items import refusal
 from hostundo.operations.sources.origin import Origin
@@ -94,9 +94,7 @@ ProgramPath = Annotated[
 
 
 class Coredns(Origin):
-    path: ProgramPath | None = Field(
-        default=None, description="Where the host has it, or where to put a url or source."
-    )
+    path: ProgramPath | None = optional("Where the host has it, or where to put a url or source.")
 
     @property
     def program(self) -> str:
@@ -105,33 +103,25 @@ class Coredns(Origin):
 
 class LocalDns(Model):
     cluster_dns: Address = Field(description="The address of the cluster's DNS service.")
-    node_listener: Address = Field(
-        default="169.254.10.10", description="Answers the node, from the upstreams."
+    node_listener: Address = optional(
+        "Answers the node, from the upstreams.", default="169.254.10.10"
     )
-    cluster_listener: Address = Field(
-        default="169.254.10.11", description="Answers pods, from cluster_dns."
-    )
-    upstreams: Upstreams | None = Field(
-        default=None, description="Tried in order. Left out: the host's own servers."
-    )
-    link: LinkName = Field(default="localdns", description="The link that holds the listeners.")
-    link_kind: Literal["dummy", "bridge"] = Field(
-        default="dummy", description="bridge, for a kernel without dummy links."
+    cluster_listener: Address = optional("Answers pods, from cluster_dns.", default="169.254.10.11")
+    upstreams: Upstreams | None = optional("Tried in order. Left out: the host's own servers.")
+    link: LinkName = optional("The link that holds the listeners.", default="localdns")
+    link_kind: Literal["dummy", "bridge"] = optional(
+        "bridge, for a kernel without dummy links.", default="dummy"
     )
     coredns: Coredns = Field(
         default_factory=Coredns, description="Left out: the coredns on the host's PATH."
     )
-    corefile: str | None = Field(
-        default=None, description="A Go template, in place of the built-in Corefile."
+    corefile: str | None = optional("A Go template, in place of the built-in Corefile.")
+    corefile_source: LocalPath | None = optional("The same, as a file on this machine.")
+    metrics: Endpoint | None = optional(
+        "Where Prometheus can scrape. Left out: node_listener:9253."
     )
-    corefile_source: LocalPath | None = Field(
-        default=None, description="The same, as a file on this machine."
-    )
-    metrics: Endpoint | None = Field(
-        default=None, description="Where Prometheus can scrape. Left out: node_listener:9253."
-    )
-    cpu_millicores: int = Field(default=2000, ge=10, le=10**6, description="The CPU limit.")
-    memory_mb: int = Field(default=128, ge=32, le=10**6, description="The memory limit, in MiB.")
+    cpu_millicores: int = optional("The CPU limit.", default=2000, ge=10, le=10**6)
+    memory_mb: int = optional("The memory limit, in MiB.", default=128, ge=32, le=10**6)
 
     @model_validator(mode="after")
     def _is_consistent(self) -> "LocalDns":

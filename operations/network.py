@@ -8,7 +8,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, WithJsonSchema, mod
 
 from hostundo.operations.base.native import OWNER, Commands, add, host_operation
 from hostundo.operations.base.section import Expansion, section
-from hostundo.operations.base.values import Model, matching
+from hostundo.operations.base.values import Model, matching, optional
 from hostundo.undo.kinds.network.attributes import IP
 from hostundo.undo.kinds.network.routes import MAIN, route_id
 from hostundo.undo.kinds.network.rules import rule_id
@@ -77,27 +77,23 @@ def _family(*addresses: str | None) -> str | None:
 
 
 class Link(Model):
-    kind: LinkKind | None = Field(
-        default=None, description="Make a link of this kind. Without it, the host must have it."
+    kind: LinkKind | None = optional("Make a link of this kind. Without it, the host must have it.")
+    up: bool | None = optional("A link that hostundo makes starts up.")
+    mtu: Mtu | None = optional("In bytes.")
+    master: LinkName | None = optional("The bridge that it joins.")
+    addresses: list[Annotated[str, AfterValidator(_with_length)]] = optional(
+        "Each with its prefix length. Other addresses stay.", default=[]
     )
-    up: bool | None = Field(default=None, description="A link that hostundo makes starts up.")
-    mtu: Mtu | None = Field(default=None, description="In bytes.")
-    master: LinkName | None = Field(default=None, description="The bridge that it joins.")
-    addresses: list[Annotated[str, AfterValidator(_with_length)]] = Field(
-        default=[], description="Each with its prefix length. Other addresses stay."
+    parent: LinkName | None = optional("vlan, macvlan, vxlan: the link that carries it.")
+    id: Annotated[Number, Field(lt=1 << 24)] | None = optional(
+        "vlan: the tag. vxlan: the network identifier."
     )
-    parent: LinkName | None = Field(
-        default=None, description="vlan, macvlan, vxlan: the link that carries it."
-    )
-    id: Annotated[Number, Field(lt=1 << 24)] | None = Field(
-        default=None, description="vlan: the tag. vxlan: the network identifier."
-    )
-    local: Ip | None = Field(default=None, description="vxlan: the source address.")
-    remote: Ip | None = Field(default=None, description="vxlan: the peer or multicast group.")
-    port: int = Field(default=4789, ge=1, le=65535, description="vxlan: the UDP port.")
-    learning: bool = Field(default=True, description="vxlan: learn peers from their packets.")
-    mode: Literal["bridge", "private", "vepa", "passthru"] = Field(
-        default="bridge", description="macvlan: how it reaches its siblings."
+    local: Ip | None = optional("vxlan: the source address.")
+    remote: Ip | None = optional("vxlan: the peer or multicast group.")
+    port: int = optional("vxlan: the UDP port.", default=4789, ge=1, le=65535)
+    learning: bool = optional("vxlan: learn peers from their packets.", default=True)
+    mode: Literal["bridge", "private", "vepa", "passthru"] = optional(
+        "macvlan: how it reaches its siblings.", default="bridge"
     )
 
     @model_validator(mode="after")
@@ -131,16 +127,16 @@ class Route(Model):
     to: Annotated[str, AfterValidator(lambda to: to if to == "default" else _prefix(to))] = Field(
         description="A network, or `default`, which is IPv4 unless `via` or `source` is IPv6."
     )
-    via: Ip | None = Field(default=None, description="The gateway.")
-    dev: LinkName | None = Field(default=None, description="The link to send on.")
-    type: Literal["unicast", "local", "blackhole", "unreachable", "prohibit", "throw"] = Field(
-        default="unicast", description="As in ip-route(8)."
+    via: Ip | None = optional("The gateway.")
+    dev: LinkName | None = optional("The link to send on.")
+    type: Literal["unicast", "local", "blackhole", "unreachable", "prohibit", "throw"] = optional(
+        "As in ip-route(8).", default="unicast"
     )
-    table: Table = Field(default=MAIN, description="A number, or main, default or local.")
-    metric: Number = Field(default=0, description="Lower wins. For IPv6, 0 means 1024.")
-    source: Ip | None = Field(default=None, description="The source address to prefer.")
-    onlink: bool = Field(default=False, description="Take the gateway to be on `dev`.")
-    mtu: Annotated[Mtu, Field(le=65520)] | None = Field(default=None, description="In bytes.")
+    table: Table = optional("A number, or main, default or local.", default=MAIN)
+    metric: Number = optional("Lower wins. For IPv6, 0 means 1024.", default=0)
+    source: Ip | None = optional("The source address to prefer.")
+    onlink: bool = optional("Take the gateway to be on `dev`.", default=False)
+    mtu: Annotated[Mtu, Field(le=65520)] | None = optional("In bytes.")
 
     @model_validator(mode="after")
     def _leads_somewhere(self) -> "Route":
@@ -167,24 +163,24 @@ class Route(Model):
 
 class Rule(Model):
     priority: Number = Field(description="Lower goes first. The main table is at 32766.")
-    family: Literal["ipv4", "ipv6"] | None = Field(
-        default=None, description="By default that of `from` and `to`, or else ipv4."
+    family: Literal["ipv4", "ipv6"] | None = optional(
+        "By default that of `from` and `to`, or else ipv4."
     )
-    source: Prefix | None = Field(default=None, alias="from", description="Source network.")
-    to: Prefix | None = Field(default=None, description="Destination network.")
-    iif: LinkName | None = Field(default=None, description="The link that it came in on.")
-    oif: LinkName | None = Field(default=None, description="The link that its socket is bound to.")
-    fwmark: Number | None = Field(default=None, description="The firewall mark.")
-    fwmask: Annotated[Number, Field(ge=1)] = Field(
-        default=_ALL_BITS, description="The bits of the mark to compare."
+    source: Prefix | None = optional("Source network.", alias="from")
+    to: Prefix | None = optional("Destination network.")
+    iif: LinkName | None = optional("The link that it came in on.")
+    oif: LinkName | None = optional("The link that its socket is bound to.")
+    fwmark: Number | None = optional("The firewall mark.")
+    fwmask: Annotated[Number, Field(ge=1)] = optional(
+        "The bits of the mark to compare.", default=_ALL_BITS
     )
-    invert: bool = Field(default=False, description="Match what the selectors do not.")
-    table: Table | None = Field(default=None, description="The table to look in.")
-    action: Literal["blackhole", "unreachable", "prohibit"] | None = Field(
-        default=None, description="What to do, in place of `table`."
+    invert: bool = optional("Match what the selectors do not.", default=False)
+    table: Table | None = optional("The table to look in.")
+    action: Literal["blackhole", "unreachable", "prohibit"] | None = optional(
+        "What to do, in place of `table`."
     )
-    suppress_prefixlength: Annotated[int, Field(ge=0, le=128)] | None = Field(
-        default=None, description="Ignore routes with a prefix this short or shorter."
+    suppress_prefixlength: Annotated[int, Field(ge=0, le=128)] | None = optional(
+        "Ignore routes with a prefix this short or shorter."
     )
 
     @model_validator(mode="after")
@@ -208,11 +204,11 @@ class Rule(Model):
 
 
 class Network(Model):
-    links: dict[LinkName, Link] = Field(default={}, description="By name.")
-    routes: list[Route] = Field(
-        default=[], description="One replaces a route of the same `to`, `table` and `metric`."
+    links: dict[LinkName, Link] = optional("By name.", default={})
+    routes: list[Route] = optional(
+        "One replaces a route of the same `to`, `table` and `metric`.", default=[]
     )
-    rules: list[Rule] = Field(default=[], description="Policy routing rules.")
+    rules: list[Rule] = optional("Policy routing rules.", default=[])
 
 
 def _link_changes(name: str, link: Link) -> Iterator[Change]:

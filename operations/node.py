@@ -8,7 +8,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, WithJsonSchema, mod
 
 from hostundo.operations.base.native import OWNER, Commands, add, host_operation
 from hostundo.operations.base.section import Expansion, section
-from hostundo.operations.base.values import AbsolutePath, Model, UnitName, matching
+from hostundo.operations.base.values import AbsolutePath, Model, UnitName, matching, optional
 from hostundo.undo.kinds.firewall.body import FAMILY
 from hostundo.undo.model import Change, State
 from hostundo.undo.node import products
@@ -123,60 +123,57 @@ class Link(Model):
 
 
 class Makes(Model):
-    state: list[Product] = Field(default=[], description="Deleted, with all inside.")
-    databases: list[Product] = Field(
-        default=[], description="Overwritten and deleted, since they may hold pods' secrets."
+    state: list[Product] = optional("Deleted, with all inside.", default=[])
+    databases: list[Product] = optional(
+        "Overwritten and deleted, since they may hold pods' secrets.", default=[]
     )
-    credentials: list[Product] = Field(
-        default=[], description="Overwritten and deleted, and looked for afterwards."
+    credentials: list[Product] = optional(
+        "Overwritten and deleted, and looked for afterwards.", default=[]
     )
 
 
 class Node(Model):
-    units: list[ClaimedUnit] = Field(default=[], description="Units to stop, with all they left.")
-    slices: list[Slice] = Field(default=[], description="Slices or cgroups that hold the pods.")
-    state_paths: list[ClaimedPath] = Field(
-        default=[], description="Emptied by `wipe`, which rescues what `makes` leaves out."
+    units: list[ClaimedUnit] = optional("Units to stop, with all they left.", default=[])
+    slices: list[Slice] = optional("Slices or cgroups that hold the pods.", default=[])
+    state_paths: list[ClaimedPath] = optional(
+        "Emptied by `wipe`, which rescues what `makes` leaves out.", default=[]
     )
-    volatile_paths: list[ClaimedPath] = Field(default=[], description="The same, by `unmount`.")
-    makes: dict[AbsolutePath, Makes] = Field(
-        default={},
-        description="What the node's programs make under a claimed path. A wipe rescues the rest. "
+    volatile_paths: list[ClaimedPath] = optional("The same, by `unmount`.", default=[])
+    makes: dict[AbsolutePath, Makes] = optional(
+        "What the node's programs make under a claimed path. A wipe rescues the rest. "
         "A path that is not listed here is all the node's.",
+        default={},
     )
-    netns: list[Pattern] = Field(default=[], description="Named network namespaces.")
-    links: list[Link] = Field(default=[], description="Network links, by name and kind.")
-    chain_prefixes: list[Prefix] = Field(
-        default=[], description="iptables chains, with the rules that jump to them."
+    netns: list[Pattern] = optional("Named network namespaces.", default=[])
+    links: list[Link] = optional("Network links, by name and kind.", default=[])
+    chain_prefixes: list[Prefix] = optional(
+        "iptables chains, with the rules that jump to them.", default=[]
     )
-    comment_prefixes: list[Prefix] = Field(
-        default=[], description="iptables rules in other chains, by how their comment starts."
+    comment_prefixes: list[Prefix] = optional(
+        "iptables rules in other chains, by how their comment starts.", default=[]
     )
-    nftables: list[Table] = Field(default=[], description="Whole tables, such as `ip kube-proxy`.")
-    ipsets: list[Pattern] = Field(default=[], description="IP sets.")
-    route_tables: list[TableRange] = Field(
-        default=[], description="Numbers or ranges: their routes, rules and lines in rt_tables."
+    nftables: list[Table] = optional("Whole tables, such as `ip kube-proxy`.", default=[])
+    ipsets: list[Pattern] = optional("IP sets.", default=[])
+    route_tables: list[TableRange] = optional(
+        "Numbers or ranges: their routes, rules and lines in rt_tables.", default=[]
     )
-    route_protocols: list[Protocol] = Field(
-        default=[], description="Routes in any table that carry one of these protocol numbers."
+    route_protocols: list[Protocol] = optional(
+        "Routes in any table that carry one of these protocol numbers.", default=[]
     )
-    bpf_pins: list[Pin] = Field(default=[], description="Pins, or folders of them.")
-    bpf_programs: list[Pattern] = Field(
-        default=[], description="Programs to detach, by name, besides those that use the pins."
+    bpf_pins: list[Pin] = optional("Pins, or folders of them.", default=[])
+    bpf_programs: list[Pattern] = optional(
+        "Programs to detach, by name, besides those that use the pins.", default=[]
     )
-    sysctls: list[SysctlPattern] = Field(
-        default=[], description="Keys that the node sets by itself, besides the usual ones."
+    sysctls: list[SysctlPattern] = optional(
+        "Keys that the node sets by itself, besides the usual ones.", default=[]
     )
-    without: list[str] = Field(
-        default=[], description="Entries of the lists above, as from a profile, not to claim."
+    without: list[str] = optional(
+        "Entries of the lists above, as from a profile, not to claim.", default=[]
     )
-    existing: Literal["leave", "wipe"] | None = Field(
-        default=None,
-        description="For a path that already holds too much to save: never clean it, or wipe it.",
+    existing: Literal["leave", "wipe"] | None = optional(
+        "For a path that already holds too much to save: never clean it, or wipe it."
     )
-    grace: int | None = Field(
-        default=None, ge=0, le=3600, description="Seconds that processes get to end; 30 if unset."
-    )
+    grace: int | None = optional("Seconds that processes get to end; 30 if unset.", ge=0, le=3600)
 
     @model_validator(mode="after")
     def _is_consistent(self) -> "Node":

@@ -3,11 +3,11 @@
 from collections.abc import Iterator, Mapping
 from typing import Annotated, Any
 
-from pydantic import AfterValidator, Field, model_validator
+from pydantic import AfterValidator, model_validator
 
 from hostundo.operations.base.native import OWNER, Commands, add, host_operation
 from hostundo.operations.base.section import Expansion, section
-from hostundo.operations.base.values import AbsolutePath, Model, UnitName
+from hostundo.operations.base.values import AbsolutePath, Model, UnitName, optional
 from hostundo.undo.model import Change
 from hostundo.undo.runtime.boot_unit import NODE_UNITS
 from hostundo.undo.system.systemd import UNIT_FOLDER
@@ -16,19 +16,13 @@ _MASK = "/dev/null"
 
 
 class Unit(Model):
-    content: str | None = Field(
-        default=None, description="The unit file. A change restarts the unit."
-    )
-    masked: bool | None = Field(
-        default=None, description="true also stops it; false removes a mask."
-    )
-    enabled: bool | None = Field(default=None, description="Whether it starts at boot.")
-    running: bool | None = Field(default=None, description="Whether it runs now.")
-    before_node: bool = Field(
-        default=False, description="Order it before the kubelet and the runtimes."
-    )
-    restart_on: list[AbsolutePath] = Field(
-        default=[], description="Restart it, if it runs, when hostundo changes one of these paths."
+    content: str | None = optional("The unit file. A change restarts the unit.")
+    masked: bool | None = optional("true also stops it; false removes a mask.")
+    enabled: bool | None = optional("Whether it starts at boot.")
+    running: bool | None = optional("Whether it runs now.")
+    before_node: bool = optional("Order it before the kubelet and the runtimes.", default=False)
+    restart_on: list[AbsolutePath] = optional(
+        "Restart it, if it runs, when hostundo changes one of these paths.", default=[]
     )
 
     @model_validator(mode="after")

@@ -4,7 +4,7 @@ import os
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from pydantic import Field, TypeAdapter, ValidationError
+from pydantic import TypeAdapter, ValidationError
 
 from hostundo.deploy.spec.built_in import PROFILES, profile_names
 from hostundo.deploy.spec.per_host import RenderedSection
@@ -12,20 +12,16 @@ from hostundo.inventories.yaml_file import Document, read_yaml
 from hostundo.operations.base.discretion import may_hold_a_secret
 from hostundo.operations.base.problems import Place, Problem, problems_of, unknown_key, validate
 from hostundo.operations.base.section import SECTIONS
-from hostundo.operations.base.values import Model, Name
+from hostundo.operations.base.values import Model, Name, optional
 from hostundo.operations.plugin import load_plugins
 
 MOST_FILES = 100
 
 
 class Header(Model):
-    version: Literal[1] = Field(default=1, description="The version of the spec format.")
-    name: Name = Field(
-        default="default", description="An apply converges only what this name wants."
-    )
-    extends: list[str] = Field(
-        default=[], description="Built-in profiles or relative paths. Later wins."
-    )
+    version: Literal[1] = optional("The version of the spec format.", default=1)
+    name: Name = optional("An apply converges only what this name wants.", default="default")
+    extends: list[str] = optional("Built-in profiles or relative paths. Later wins.", default=[])
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ import re
 from pathlib import Path
 from typing import Annotated, Any
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, WithJsonSchema
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, WithJsonSchema
 from pyinfra.context import ctx_state
 
 from hostundo.operations.base.discretion import may_hold_a_secret, quoted
@@ -19,6 +19,11 @@ AMBIGUOUS = "this is ambiguous: put quotes round text, or write true, false or a
 
 class Model(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True)
+
+
+def optional(description: str, default: Any = None, **constraints: Any) -> Any:
+    """A key of a model that a spec may leave out."""
+    return Field(default, description=description, **constraints)
 
 
 class Scalar(str):

@@ -5,7 +5,7 @@ from typing import Annotated
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
-from hostundo.operations.base.values import LocalPath, Model, OneLine, matching
+from hostundo.operations.base.values import LocalPath, Model, OneLine, matching, optional
 from hostundo.operations.sources.download import checked_url, download, shown
 from hostundo.operations.sources.items import Item, local_items
 
@@ -17,15 +17,15 @@ Sha256 = Annotated[
 
 
 class Origin(Model):
-    source: LocalPath | None = Field(
-        default=None, description="A file or tree on this machine, relative to the spec file."
+    source: LocalPath | None = optional(
+        "A file or tree on this machine, relative to the spec file."
     )
-    url: Annotated[str, AfterValidator(checked_url)] | None = Field(
-        default=None, repr=False, description="Downloaded once, on this machine. Needs sha256."
+    url: Annotated[str, AfterValidator(checked_url)] | None = optional(
+        "Downloaded once, on this machine. Needs sha256.", repr=False
     )
-    sha256: Sha256 | None = Field(default=None, description="The checksum of what url gives.")
-    member: Annotated[OneLine, Field(min_length=1)] | None = Field(
-        default=None, description="The file or folder to take, if that is a tar or zip archive."
+    sha256: Sha256 | None = optional("The checksum of what url gives.")
+    member: Annotated[OneLine, Field(min_length=1)] | None = optional(
+        "The file or folder to take, if that is a tar or zip archive."
     )
 
     @model_validator(mode="after")
