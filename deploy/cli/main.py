@@ -6,9 +6,12 @@ import os
 import sys
 from contextlib import closing, suppress
 
+from hostundo.undo.actions.dispatch import open_host
 from hostundo.undo.cli import commands, flow
 from hostundo.undo.cli.parser import Arguments, parse
 from hostundo.undo.cli.target import ThisHost
+from hostundo.undo.engine.host import Host
+from hostundo.undo.runtime.libraries import PYROUTE2
 
 
 def main() -> int:
@@ -25,9 +28,7 @@ def main() -> int:
 def _run(arguments: Arguments) -> int:
     # Imports wait until here, so that commands for this host start at once.
     if arguments.command == "record" and not arguments.inventory:
-        from hostundo.deploy.cli.record import ThisHostWithEngine
-
-        return commands.run(arguments, ThisHostWithEngine())
+        return commands.run(arguments, ThisHost(_host_with_engine))
     if not arguments.needs_controller and not arguments.inventory:
         return commands.run(arguments, ThisHost())
     if arguments.command == "demo":
@@ -52,6 +53,15 @@ def _run(arguments: Arguments) -> int:
 
     with closing(Fleet(arguments)) as fleet:
         return commands.run(arguments, fleet)
+
+
+def _host_with_engine() -> Host:
+    """`record` on the machine of a full install must leave an engine there for the undo."""
+    from hostundo.facts.transport import bundle
+
+    host = open_host(bundle.engine().encode())
+    host.contents.receive(PYROUTE2, bundle.library())
+    return host
 
 
 def _import_pyinfra() -> None:

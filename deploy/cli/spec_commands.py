@@ -6,6 +6,7 @@ from contextlib import closing
 
 from hostundo.deploy.fleet.spec_requests import SpecRequests
 from hostundo.deploy.fleet.target import Fleet
+from hostundo.deploy.spec import saved_plan
 from hostundo.deploy.spec.loading import load_spec
 from hostundo.undo.cli import flow
 from hostundo.undo.cli.output.terminal import show
@@ -17,8 +18,6 @@ from hostundo.undo.model.phrases import count
 def plan(arguments: Arguments) -> int:
     _require_hosts(arguments)
     if arguments.out:
-        from hostundo.deploy.spec import saved_plan
-
         saved_plan.require_replaceable(arguments.out)
     spec = load_spec(arguments.spec)
     requests = SpecRequests(spec, saving=bool(arguments.out))
@@ -37,8 +36,6 @@ def plan(arguments: Arguments) -> int:
 def apply(arguments: Arguments) -> int:
     saved = None
     if arguments.plan:
-        from hostundo.deploy.spec import saved_plan
-
         saved = saved_plan.load(arguments)
         arguments.yes = True
     _require_hosts(arguments)

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import os
+import time
 from typing import cast
 
 from hostundo.undo.cli.flow import change, finish
 from hostundo.undo.cli.parser import Arguments
 from hostundo.undo.cli.target import Target
-from hostundo.undo.model import Request
+from hostundo.undo.model import HostundoError, Request
 
 _REQUEST_OPTIONS = ("name", "strict", "forget", "level", "no_rescue", "control_plane")
 
@@ -20,9 +22,25 @@ def run(arguments: Arguments, target: Target) -> int:
 
         return (snapshots.diff if "before" in arguments else snapshots.snapshot)(arguments, target)
     if arguments.command == "record":
-        from hostundo.undo.cli.record import record
-
-        return record(arguments, target)
+        return _record(arguments, target)
     if "yes" in arguments:
         return change(arguments, target, request)
     return finish(arguments, target.look(request))
+
+
+def _record(arguments: Arguments, target: Target) -> int:
+    if arguments.close == bool(arguments.words):
+        fix = "hostundo record [--path P]... -- COMMAND"
+        raise HostundoError("give either a command or --close", code="usage", fix=fix)
+    if arguments.close:
+        return change(arguments, target, {"action": "record", "close": True})
+    paths = arguments.path or []
+    # Made here, so that it is the same on every host.
+    name = arguments.name or time.strftime("recorded-%Y%m%d-%H%M%S", time.gmtime())
+    request: Request = {"action": "record", "name": name, "command": arguments.words}
+    if not arguments.inventory:
+        paths = [path and os.path.abspath(path) for path in paths]
+        os.umask(umask := os.umask(0o077))
+        # With --json the output is the report's alone.
+        request |= {"attached": True, "umask": umask, "quiet": arguments.json}
+    return change(arguments, target, {**request, "paths": paths})

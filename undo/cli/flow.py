@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import os
 import sys
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from contextlib import suppress
 from typing import TextIO
 
@@ -88,11 +88,8 @@ def finish(arguments: Arguments, reports: Reports, *, plan_shown: bool = False) 
             _show(arguments, reports, sys.stdout, plan_shown=plan_shown)
     pending = any(report["outcome"] == "planned" for report in reports.values())
     detailed = 2 if pending and getattr(arguments, "detailed_exitcode", False) else 0
-    return _worst([detailed, *(_STATUS.get(report["outcome"], 1) for report in reports.values())])
-
-
-def _worst(statuses: Iterable[int]) -> int:
-    return max(statuses, key=(0, 2, 3, 1).index)
+    statuses = [_STATUS.get(report["outcome"], 1) for report in reports.values()]
+    return max([detailed, *statuses], key=(0, 2, 3, 1).index)  # the worst of them
 
 
 def _show(

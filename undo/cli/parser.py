@@ -12,18 +12,14 @@ from hostundo.undo import VERSION
 from hostundo.undo.cli.output.terminal import show
 
 Arguments = argparse.Namespace
+Option = tuple[list[str], dict[str, Any]]  # the flags and settings for argparse's add_argument
 SUDO_PASSWORD_VARIABLE = "HOSTUNDO_SUDO_PASSWORD"
-
-
-class Option(NamedTuple):
-    flags: tuple[str, ...]
-    settings: dict[str, Any]
 
 
 def option(flags: str, explanation: str, **settings: Any) -> Option:
     if flags.startswith("-") and "metavar" not in settings:
         settings.setdefault("action", "store_true")
-    return Option(tuple(flags.split()), {"help": explanation, **settings})
+    return flags.split(), {"help": explanation, **settings}
 
 
 class Command(NamedTuple):
@@ -275,7 +271,11 @@ def parse() -> Arguments:
         rolling = ROLLING if YES in command.options else ()
         for flags, settings in (*FLEET, *rolling) if command.on_fleets else ():
             fleet.add_argument(*flags, **settings)
-    _suggest_command(parser)
+    if sys.argv[1:] and (typed := sys.argv[1]) not in COMMANDS and not typed.startswith("-"):
+        from difflib import get_close_matches
+
+        close = "".join(f"; did you mean {c}?" for c in get_close_matches(typed, COMMANDS, 1))
+        parser.error(f"there is no command {typed!r}{close}")
     arguments, unknown = parser.parse_known_args()
     chosen = commands.choices[arguments.command]  # its errors point at its own help
     if unknown:
@@ -283,15 +283,6 @@ def parse() -> Arguments:
     _check(chosen, vars(arguments))
     arguments.needs_controller |= bool(getattr(arguments, "spec", None))
     return arguments
-
-
-def _suggest_command(parser: _Parser) -> None:
-    for typed in sys.argv[1:2]:
-        if typed not in COMMANDS and not typed.startswith("-"):
-            from difflib import get_close_matches
-
-            close = "".join(f"; did you mean {c}?" for c in get_close_matches(typed, COMMANDS, 1))
-            parser.error(f"there is no command {typed!r}{close}")
 
 
 def _check(parser: _Parser, given: dict[str, Any]) -> None:

@@ -40,12 +40,10 @@ def diff(arguments: Arguments, target: Target) -> int:
     if arguments.baseline:
         return finish(arguments, target.look({"action": "diff", "baseline": True, "allow": allow}))
     before = _load(arguments.before)
-    if not arguments.after:
-        return finish(
-            arguments, target.look({"action": "diff", "snapshot": before, "allow": allow})
-        )
-    report = differences_report(compare(before, _load(arguments.after), allow))
-    return finish(arguments, {arguments.after: {"action": "diff", **report}})
+    if arguments.after:
+        report = differences_report(compare(before, _load(arguments.after), allow))
+        return finish(arguments, {arguments.after: {"action": "diff", **report}})
+    return finish(arguments, target.look({"action": "diff", "snapshot": before, "allow": allow}))
 
 
 def _load(path: str) -> Snapshot:

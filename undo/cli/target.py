@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Protocol
 
 from hostundo.undo.actions.dispatch import open_host
@@ -26,17 +26,15 @@ class Target(Protocol):
 
 
 class ThisHost:
-    def __init__(self) -> None:
+    def __init__(self, open_host: Callable[[], Host] = open_host) -> None:
         self.names = [os.uname().nodename]
-
-    def _host(self) -> Host:
-        return open_host()
+        self._open_host = open_host
 
     def look(self, request: Request) -> Reports:
-        return {self.names[0]: handle(request, self._host())}
+        return {self.names[0]: handle(request, self._open_host())}
 
     def change(self, request: Request, approved: Mapping[str, Report] | None) -> Reports:
         outlive_the_terminal()
         if approved:
             request = {**request, "approved": approved[self.names[0]]["fingerprints"]}
-        return {self.names[0]: handle(request, self._host())}
+        return {self.names[0]: handle(request, self._open_host())}

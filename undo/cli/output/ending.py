@@ -9,7 +9,7 @@ from hostundo.undo.cli.output.problems import problem_lines
 from hostundo.undo.cli.output.steps import totals
 from hostundo.undo.cli.output.terminal import Line, wrapped
 from hostundo.undo.model import Report
-from hostundo.undo.model.phrases import count
+from hostundo.undo.model.phrases import RELOADING, count, in_units
 from hostundo.undo.model.reports import Difference, Problem, ShownStep
 from hostundo.undo.model.requests import UNDOING, Action
 
@@ -32,8 +32,10 @@ def has_run(report: Report) -> bool:
 
 def ending_lines(report: Report) -> Iterator[Line]:
     action, outcome = report["action"], report["outcome"]
-    if "error" in report:
-        yield from error_lines(report)
+    if action == "record":
+        yield from _record_ending(report)
+    elif "error" in report:
+        yield from _error_lines(report)
     elif outcome == "blocked":
         yield "bad", f"Blocked by {count(len(report['blockers']), 'problem')}. Nothing was changed."
     elif "file" in report:
@@ -56,7 +58,7 @@ def ending_lines(report: Report) -> Iterator[Line]:
         yield from _finished(report)
 
 
-def error_lines(report: Report) -> Iterator[Line]:
+def _error_lines(report: Report) -> Iterator[Line]:
     action = report["action"]
     yield from problem_lines("bad", "Error", report["error"])
     if report["outcome"] == "rolled-back":
@@ -137,3 +139,27 @@ def _finished(report: Report) -> Iterator[Line]:
         explained = count(len(report["differences"]), "difference")
         but = f", but for {explained} that packages explain" if report["differences"] else ""
         yield "good", f"The host matches its snapshot{but}."
+
+
+def _record_ending(report: Report) -> Iterator[Line]:
+    if report["outcome"] != "rolled-back" and report.get("guard") != "fired":
+        yield from _recorded(report)
+    if "error" in report:
+        # That services reload is part of the rollback, and no exception to it.
+        notes = [note for note in report.get("notes", ()) if RELOADING not in note["message"]]
+        yield from _error_lines({**report, "notes": notes})
+
+
+def _recorded(report: Report) -> Iterator[Line]:
+    if "saves" in report:
+        size = f"{count(report['saves']['paths'], 'path')}, {in_units(report['saves']['bytes'])}"
+        saved = f"save {', '.join(report['watched'])} ({size}) and the live state"
+        yield from problem_lines("bold", "Plan", {"message": f"{saved}, then run the command."})
+    elif report["outcome"] == "planned":
+        yield "bold", "Plan: close the open recording, and log what has changed since it began."
+    elif "run" in report:
+        name = f" as {report['name']}" if "name" in report else ""
+        yield "good", f"Recorded{name}: {totals(report['steps'], done=True)}"
+    elif "steps" in report:
+        closed = "name" in report
+        yield "good", "Nothing watched has changed." if closed else "No recording is open."

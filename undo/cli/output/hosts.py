@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from hostundo.undo.cli.output import losses
 from hostundo.undo.cli.output.ending import absence, foreign_differences, has_run
-from hostundo.undo.cli.output.folding import SCREEN, Room
+from hostundo.undo.cli.output.folding import SCREEN, Room, grouped
 from hostundo.undo.cli.output.report import report_lines
 from hostundo.undo.cli.output.terminal import WIDTH, Line, paragraphs, wrapped
 from hostundo.undo.model import Report
@@ -36,9 +36,7 @@ _NUMBERED = re.compile(r"(.*?)([0-9]{1,9})([^0-9]*)")
 def host_lines(
     reports: Mapping[str, Report], *, named: bool, plan_shown: bool, screens: int = SCREEN
 ) -> Iterator[Line]:
-    groups: dict[tuple[Line, ...], list[str]] = {}
-    for name, report in reports.items():
-        groups.setdefault(tuple(_lines(report, plan_shown, screens)), []).append(name)
+    groups = grouped(reports, lambda name: tuple(_lines(reports[name], plan_shown, screens)))
     largest = max(groups.values(), key=len)
     for position, (lines, names) in enumerate(groups.items()):
         if position:
@@ -102,9 +100,8 @@ def _summary_lines(reports: Mapping[str, Report], screens: int) -> Iterator[Line
             for sentence in tell(report, Room(screens)):
                 hosts.setdefault(sentence, []).append(name)
         for (style, text), names in sorted(hosts.items(), key=lambda told: told[0][0] == "bad"):
-            who = (
-                f"All {len(names):,}" if len(names) == len(reports) > 2 else ", ".join(fold(names))
-            )
+            everyone = len(names) == len(reports) > 2
+            who = f"All {len(names):,}" if everyone else ", ".join(fold(names))
             yield from paragraphs([(style, f"{who}: {text}")])
 
 

@@ -39,14 +39,12 @@ def loss_sentences(report: Report, room: Room) -> Iterator[Line]:
     for name, label in _STAYING.items():
         if report.get(name):
             yield "", f"{label} that stay: {room.names(report[name], 3 * WIDTH)}"
-    deleted = grouped(
-        _once_each(report.get("deleted", ())), lambda entry: bool(entry.get("foreign"))
-    )
-    if False in deleted:
-        yield "", f"Deleted with the node: {_own_state(deleted[False], room)}"
+    deleted = list(_once_each(report.get("deleted", ())))
+    if own := [entry for entry in deleted if not entry.get("foreign")]:
+        yield "", f"Deleted with the node: {_own_state(own, room)}"
     yield from _rescued(report.get("rescued", ()), room)
-    if True in deleted:
-        named = room.resources(deleted[True], _MOST_PATHS)
+    if foreign := [entry for entry in deleted if entry.get("foreign")]:
+        named = room.resources(foreign, _MOST_PATHS)
         yield "bad", f"Deleted for good, although the node did not make it: {named}"
 
 

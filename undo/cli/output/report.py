@@ -42,7 +42,7 @@ def report_lines(
         return
     room = Room(screens)
     remarks = [*_remarks(report, room, plan_shown), *paragraphs(loss_sentences(report, room))]
-    ending = [*_ending(report), *paragraphs(credential_sentences(report, room))]
+    ending = [*ending_lines(report), *paragraphs(credential_sentences(report, room))]
     spare = _HEIGHT - _BETWEEN - len(remarks) - len(ending)
     foreign = _foreign_lines(report, room, max(spare - 1, _FEWEST_DIFFERENCES))
     # A recording's steps are known only afterwards.
@@ -50,9 +50,8 @@ def report_lines(
     steps = [] if again else _step_lines(report, room, spare - len(foreign))
     output = [("dim", f"  | {line}") for line in report.get("output", "").splitlines()]
     if room.folded:
-        (foreign or steps or output).append(
-            ("dim", f"(Long lists are folded.{_where_unfolded(report, room)})")
-        )
+        hint = f"(Long lists are folded.{_where_unfolded(report, room)})"
+        (foreign or steps or output).append(("dim", hint))
     for position, part in enumerate(filter(None, [output, steps, foreign, remarks, ending])):
         yield from [("", ""), *part] if position else part
 
@@ -125,11 +124,3 @@ def _foreign_lines(report: Report, room: Room, most: int) -> list[Line]:
     elif report["action"] == "record":
         heading = "~", "Not undoable, since it was not watched:"
     return [heading, *difference_lines(foreign, room, most - 1)]
-
-
-def _ending(report: Report) -> Iterator[Line]:
-    if report["action"] != "record":
-        return ending_lines(report)
-    from hostundo.undo.cli.output.record import record_ending
-
-    return record_ending(report)

@@ -54,9 +54,7 @@ def _kind_and_action(step: ShownStep) -> tuple[str, str]:
 
 def _fold_crowds(steps: Sequence[ShownStep], room: Room, done: bool) -> list[ShownStep]:
     """Where one kind has a great many steps, one step stands for each folder of them."""
-    foldable = [
-        step for step in steps if not step["for_boot"] and (done or not step["destructive"])
-    ]
+    foldable = [s for s in steps if not s["for_boot"] and (done or not s["destructive"])]
     instead: dict[int, ShownStep | None] = {}
     for crowd in grouped(foldable, _kind_and_action).values():
         for title, group in () if room.fits(len(crowd), _MOST_OF_A_KIND) else _folds(crowd, room):

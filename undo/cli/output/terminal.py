@@ -70,5 +70,5 @@ def wrapped(style: str, text: str, indent: str, width: int = WIDTH) -> list[Line
     return [(style, line.replace("\0", " ")) for line in lines]
 
 
-def paragraphs(sentences: Iterable[Line], indent: str = "  ") -> list[Line]:
-    return [line for style, text in sentences for line in wrapped(style, text, indent)]
+def paragraphs(sentences: Iterable[Line]) -> list[Line]:
+    return [line for style, text in sentences for line in wrapped(style, text, "  ")]
