@@ -4,7 +4,7 @@ import os
 import re
 from typing import Any
 
-from hostundo.operations.base.discretion import discreet, may_hold_a_secret
+from hostundo.operations.base.discretion import may_hold_a_secret, redacted
 
 Data = dict[str, Any]
 Groups = dict[str, tuple[list[Any], Data]]  # hosts, each a name or a name with data; and data
@@ -34,7 +34,7 @@ def setting_problem(key: str, value: Any) -> str | None:
     if key == "_env" and isinstance(value, dict):
         for name in value:
             if value[name] is None:
-                return f"{discreet(str(name))} has no value; give it one, or delete it"
+                return f"{redacted(str(name))} has no value; give it one, or delete it"
     is_path = key in PATH_SETTINGS and isinstance(value, str)
     if is_path and may_hold_a_secret(value) and not os.path.exists(os.path.expanduser(value)):
         return "expected the path of a file, not its content or an address"

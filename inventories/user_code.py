@@ -10,7 +10,7 @@ from subprocess import CalledProcessError
 
 from pyinfra.api.exceptions import NoConnectorError, NoGroupError, NoHostError
 
-from hostundo.operations.base.discretion import discreet, may_hold_a_secret
+from hostundo.operations.base.discretion import may_hold_a_secret, redacted
 from hostundo.undo.model import HostundoError, explain
 
 # The start of a syntax error, up to where it quotes anything but a bracket.
@@ -30,7 +30,7 @@ def user_code(inventory: str) -> Iterator[None]:
         error = getattr(raised, "exception", raised)  # pyinfra wraps it
         frames = traceback.extract_tb(error.__traceback__)
         own = (f"{frame.filename}:{frame.lineno}" for frame in frames if frame.name == "<module>")
-        where = next(own, discreet(inventory))
+        where = next(own, redacted(inventory))
         if isinstance(error, SyntaxError):
             where = f"{error.filename}:{error.lineno}"
         bad_encoding = "U+FEFF" in str(error) or isinstance(error, UnicodeDecodeError)
@@ -55,7 +55,7 @@ def _cause(error: BaseException, frames: traceback.StackSummary) -> str:
     if isinstance(error, OSError) and error.strerror:
         return error.strerror if may_hold_a_secret(explain(error)) else explain(error)
     if isinstance(error, ImportError | NoConnectorError | NoGroupError | NoHostError):
-        return discreet(str(error))
+        return redacted(str(error))
     return "its message may quote a secret, and is not shown; run the file with python to see it"
 
 

@@ -5,14 +5,14 @@ Only true and false are booleans, and only plain decimals are numbers. So `no`, 
 """
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
 import yaml
 
 from hostundo.operations.base.discretion import HIDDEN
-from hostundo.operations.base.problems import UNKNOWN_KEY, Place, Problem
+from hostundo.operations.base.problems import UNKNOWN_KEY, Place, Problem, unknown_key
 from hostundo.operations.base.values import Scalar
 from hostundo.undo.model import HostundoError, explain
 from hostundo.undo.model.phrases import in_units
@@ -29,6 +29,7 @@ _INTEGER = re.compile(r"[-+]?(0|[1-9][0-9]{0,99})")
 _DECIMAL = re.compile(r"-?(0|[1-9][0-9]*)\.[0-9]+")
 _MISPLACED_NBSP = re.compile(r"^-?\xa0|:\xa0|\xa0$")
 _QUOTE_IT = "if it is part of the value before it, quote or indent that value"
+_IF_TEXT = "if it is text, quote it"
 _NO_BREAK_SPACE = ("it has a no-break space", "type an ordinary space in its place")
 
 
@@ -39,31 +40,45 @@ class Document:
     lines: dict[Place, tuple[str, int]] = field(default_factory=dict)
     problems: list[tuple[str, int, str]] = field(default_factory=list)
     # Keys that may be a piece of an unquoted value, and whether that is likely.
-    strays: dict[Place, bool] = field(default_factory=dict)
+    stray_keys: dict[Place, bool] = field(default_factory=dict)
 
-    def blame(self, problem: Problem, at: tuple[str, int] | None = None) -> None:
-        """Note a problem at the line of its place, or of the nearest place above it."""
-        places = (problem.place[:end] for end in range(len(problem.place), 0, -1))
-        file, line = at or next((self.lines[p] for p in places if p in self.lines), (self.file, 1))
-        self.problems.append((file, line, str(self._hide_stray_keys(problem))))
+    def line_of(self, place: Place) -> tuple[str, int]:
+        """The file and line of a place, or of the nearest place above it."""
+        above = (place[:end] for end in range(len(place), 0, -1))
+        return next((self.lines[p] for p in above if p in self.lines), (self.file, 1))
 
-    def _hide_stray_keys(self, problem: Problem) -> Problem:
-        place, message = problem
+    def add_problem(self, place: Place, message: str, at: tuple[str, int] | None = None) -> None:
+        file, line = at or self.line_of(place)
+        self.problems.append((file, line, str(self._hide_stray_keys(place, message))))
+
+    def check_keys(self, mapping: dict[str, Any], at: Place, known: Collection[str]) -> None:
+        for key in mapping:
+            if key not in known and not key.startswith("x-"):  # room for anchors
+                self.add_problem((*at, key), unknown_key(key, known))
+
+    def _hide_stray_keys(self, place: Place, message: str) -> Problem:
         for end, key in enumerate(place, 1):
-            likely = self.strays.get(place[:end])
+            likely = self.stray_keys.get(place[:end])
             unknown = end == len(place) and message.startswith(UNKNOWN_KEY)
             if likely or (likely is not None and unknown):
                 message = message.replace(repr(key), "it")
                 return Problem((*place[: end - 1], HIDDEN), f"{message}; {_QUOTE_IT}")
-        return problem
+        return Problem(place, message)
 
     def raise_problems(self) -> None:
         found = [f"{file}:{line}: {text}" for file, line, text in sorted(set(self.problems))]
-        if len(found) > 1:
-            shown = [f"{len(found)} problems", *found[:MAX_PROBLEMS]]
-            raise HostundoError("\n".join(shown), code="bad-input")
         if found:
-            raise HostundoError(found[0], code="bad-input")
+            heading = [f"{len(found)} problems"] if len(found) > 1 else []
+            raise HostundoError("\n".join(heading + found[:MAX_PROBLEMS]), code="bad-input")
+
+
+def map_strings(value: Any, convert: Callable[[str], str]) -> Any:
+    """A copy of a value in which every string but the keys is converted."""
+    if isinstance(value, dict):
+        return {key: map_strings(inner, convert) for key, inner in value.items()}
+    if isinstance(value, list):
+        return [map_strings(inner, convert) for inner in value]
+    return convert(value) if isinstance(value, str) else value
 
 
 def read_yaml(file: str) -> Document:
@@ -75,15 +90,14 @@ def read_yaml(file: str) -> Document:
     if len(data) > SIZE_LIMIT:
         fix = "move long contents into files of their own, and name them with `source`"
         raise HostundoError(f"{file} is over {in_units(SIZE_LIMIT)}", code="too-large", fix=fix)
-    reader = _Reader(Document(file), data)
     try:
-        return reader.read()
+        return _Reader(Document(file), data).read()
     except yaml.MarkedYAMLError as error:
         line = (error.problem_mark.line if error.problem_mark else 0) + 1
         line, message, fix = _explain_syntax_error(data, line, str(error.problem))
         raise HostundoError(f"{file}:{line}: {message}", code="bad-input", fix=fix) from None
     except UnicodeDecodeError:  # from the %-escapes of a tag
-        message = f"{file}: a value that starts with ! is no valid tag; if it is text, quote it"
+        message = f"{file}: a value that starts with ! is no valid tag; {_IF_TEXT}"
         raise HostundoError(message, code="bad-input") from None
     except yaml.reader.ReaderError as error:
         line = data.count(b"\n", 0, error.position) + 1
@@ -157,17 +171,13 @@ class _Reader:
     def _value(self, event: Any, place: Place) -> Any:
         if isinstance(event, yaml.AliasEvent):
             if event.anchor not in self.anchors:
-                message = (
-                    "a value that starts with * names no earlier anchor; if it is text, quote it"
-                )
+                message = f"a value that starts with * names no earlier anchor; {_IF_TEXT}"
                 raise self._error(event, message)
             value, values, text, height = self.anchors[event.anchor]
             self._count(event, values, text, len(place) + height)
             return value
         if event.tag not in (None, "tag:yaml.org,2002:str"):
-            message = (
-                "a value that starts with ! has a tag that is not known; if it is text, quote it"
-            )
+            message = f"a value that starts with ! has a tag that is not known; {_IF_TEXT}"
             raise self._error(event, message)
         values, text, deepest, self.deepest = self.values, self.text, self.deepest, 0
         scalar = isinstance(event, yaml.ScalarEvent)
@@ -217,11 +227,11 @@ class _Reader:
             if after_text:
                 message = "a comma ends an unquoted value here, and what follows it is no key"
                 raise self._error(key, f"{message}; put quotes round the value, or add a colon")
-            self.document.strays[at] = True
+            self.document.stray_keys[at] = True
         elif isinstance(before, yaml.ScalarEvent) and not key.style:
             no_space = key.start_mark.index == before.end_mark.index + 1  # type: ignore[union-attr]
             if no_space or after_text:
-                self.document.strays[at] = no_space or self.document.strays.get(at, False)
+                self.document.stray_keys[at] = no_space or self.document.stray_keys.get(at, False)
 
     def _mapping(self, place: Place, *, in_braces: bool) -> dict[str, Any]:
         before = None
@@ -238,7 +248,7 @@ class _Reader:
             if in_braces:
                 self._check_for_split(event, start, before, at)
             elif getattr(before, "style", "") in ("|", ">"):  # it may be a line of that text
-                self.document.strays.setdefault(at, False)
+                self.document.stray_keys.setdefault(at, False)
             value, before = self._value(start, at), start
             if key == "<<" and not event.style:
                 for other in value if isinstance(value, list) else [value]:
@@ -248,6 +258,6 @@ class _Reader:
                 continue
             if key in own:
                 twice = f"duplicate key, also on line {lines[key]}; keep one"
-                self.document.blame(Problem(at, twice))
+                self.document.add_problem(at, twice)
             own[key], lines[key] = value, _line(event)
         return {**merged, **own} if merged else own

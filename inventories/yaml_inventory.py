@@ -1,7 +1,7 @@
 """Reads a YAML inventory: hosts, groups of them, and pyinfra's data for each."""
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterator
 from difflib import get_close_matches
 from pathlib import Path
 from typing import Any, get_type_hints
@@ -18,8 +18,8 @@ from hostundo.inventories.names import (
     is_host_name,
     setting_problem,
 )
-from hostundo.inventories.yaml_file import Document, read_yaml
-from hostundo.operations.base.problems import Place, Problem, unknown_key
+from hostundo.inventories.yaml_file import Document, map_strings, read_yaml
+from hostundo.operations.base.problems import Place
 from hostundo.operations.base.values import AMBIGUOUS, is_ambiguous
 
 _SETTINGS = {**get_type_hints(ConnectorData), **dict(all_global_arguments())}
@@ -43,14 +43,14 @@ def read_groups(file: str) -> Groups:
         for name, given in _mapping(document, value, (key,)).items() if key == "groups" else ():
             at = (key, name)
             if name in ("all", "names_data", "override_data", "self"):
-                document.blame(Problem(at, "this name is reserved; choose another"))
+                document.add_problem(at, "this name is reserved; choose another")
             group = {"hosts": given} if isinstance(given, list) else given
             group = _mapping(document, group, at, ("hosts", "data"))
             members = _add_hosts(document, hosts, group.get("hosts"), (*at, "hosts"))
             groups[name] = (members, _data(document, group.get("data"), (*at, "data")))
     groups["all"] = (list(hosts.items()), _data(document, top.get("data"), ("data",)))
     if not hosts and not document.problems:
-        document.blame(Problem((), "it names no host; list them under `hosts:` or `groups:`"))
+        document.add_problem((), "it names no host; list them under `hosts:` or `groups:`")
     document.raise_problems()
     return groups
 
@@ -62,15 +62,14 @@ def read_group_data(file: str) -> Data:
     return data
 
 
-def _mapping(document: Document, value: Any, at: Place, keys: Iterable[str] = ()) -> Data:
+def _mapping(document: Document, value: Any, at: Place, keys: Collection[str] = ()) -> Data:
     if not isinstance(value, dict):
         if value is not None:
             such_as = f", such as {', '.join(keys)}" if keys else ""
-            document.blame(Problem(at, f"expected a mapping of keys to values{such_as}"))
+            document.add_problem(at, f"expected a mapping of keys to values{such_as}")
         return {}
-    for key in value.keys() - set(keys) if keys else ():
-        if not key.startswith("x-"):  # room for anchors
-            document.blame(Problem((*at, key), unknown_key(key, keys)))
+    if keys:
+        document.check_keys(value, at, keys)
     return value
 
 
@@ -78,12 +77,12 @@ def _add_hosts(document: Document, hosts: dict[str, Data], value: Any, at: Place
     members = []
     for name, data, place in _entries(document, value, at):
         if not isinstance(name, str) or not is_host_name(name):
-            document.blame(Problem(place, NOT_A_HOST))
+            document.add_problem(place, NOT_A_HOST)
             continue
         known = hosts.setdefault(str(name), {})
         for key, setting in _data(document, data, place).items():
             if known.setdefault(key, setting) != setting:
-                document.blame(Problem((*place, key), "this host has another value for it above"))
+                document.add_problem((*place, key), "this host has another value for it above")
         members.append(str(name))
     return members
 
@@ -99,9 +98,9 @@ def _entries(document: Document, value: Any, at: Place) -> Iterator[tuple[Any, A
             elif len(item) == 1:
                 yield from _entries(document, item, (*at, position))
             else:  # or each key of its data would be taken for a host
-                document.blame(Problem((*at, position), "indent a host's data under its name"))
+                document.add_problem((*at, position), "indent a host's data under its name")
     elif value is not None:
-        document.blame(Problem(at, "expected a list of hosts, or a mapping of hosts to data"))
+        document.add_problem(at, "expected a list of hosts, or a mapping of hosts to data")
 
 
 def _data(document: Document, value: Any, at: Place) -> Data:
@@ -109,10 +108,10 @@ def _data(document: Document, value: Any, at: Place) -> Data:
     for key, given in _mapping(document, value, at).items():
         # To a template, the text "no" would be true.
         for place in () if key in _SETTINGS else _ambiguous_places(given, (*at, key)):
-            document.blame(Problem(place, AMBIGUOUS))
-        data[key] = item = _plain(given)
+            document.add_problem(place, AMBIGUOUS)
+        data[key] = item = map_strings(given, str)
         if problem := _check_setting(key, item):
-            document.blame(Problem((*at, key), problem))
+            document.add_problem((*at, key), problem)
         elif key in PATH_SETTINGS:
             data[key] = str(Path(document.file).absolute().parent / os.path.expanduser(item))
     return data
@@ -143,11 +142,3 @@ def _check_setting(key: str, value: Any) -> str | None:
     if key == "ssh_strict_host_key_checking" and value not in _KEY_CHECKS:
         return f"expected one of {', '.join(_KEY_CHECKS)}"
     return None
-
-
-def _plain(value: Any) -> Any:
-    if isinstance(value, dict):
-        return {key: _plain(item) for key, item in value.items()}
-    if isinstance(value, list):
-        return [_plain(item) for item in value]
-    return str(value) if isinstance(value, str) else value

@@ -47,6 +47,7 @@ AnnotationKey = Annotated[
 ]
 Variable = Annotated[str, AfterValidator(_variable)]
 Rooted = Annotated[str, matching(r"/[^\0\n]*", "an absolute path")]
+FileName = Annotated[str, matching(r"(?!\.\.?$)[^/\n\0]{1,4095}", "a file name")]
 Text = Annotated[str, Field(min_length=1)]
 Number = Annotated[int, Field(ge=0, lt=2**32, strict=True)]
 Permissions = Annotated[str, matching(r"[rwm]{1,3}|none", "none, or made of r, w and m")]
@@ -83,9 +84,7 @@ class Hook(Model):
 
 
 class IntelRdt(Model):
-    closID: Annotated[str, matching(r"(?!\.\.?$)[^/\n\0]{1,4095}", "a file name")] | None = (
-        optional("The class of service.")
-    )
+    closID: FileName | None = optional("The class of service.")
     l3CacheSchema: Text | None = optional("The L3 cache allocation.")
     memBwSchema: Text | None = optional("The memory bandwidth allocation.")
     schemata: list[Text] = optional("Lines for the schemata file.", default=[])

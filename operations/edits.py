@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator, Mapping
 from typing import Annotated, Any
 
-from pydantic import AfterValidator, Field, model_validator
+from pydantic import AfterValidator, model_validator
 
 from hostundo.operations.base.native import OWNER, Commands, add, host_operation
 from hostundo.operations.base.problems import Place
@@ -14,7 +14,7 @@ from hostundo.operations.base.values import (
     AbsolutePath,
     Model,
     NestedValueError,
-    OneLine,
+    NonEmptyLine,
     is_ambiguous,
     optional,
 )
@@ -25,11 +25,10 @@ from hostundo.undo.model import Change
 
 def _json(value: Any, at: Place = ()) -> Any:
     if is_ambiguous(value):
+        message = AMBIGUOUS  # digits may be a password
         if value.isalpha():
-            raise NestedValueError(
-                f'{value} is ambiguous: write "{value}" for text, or true or false', at
-            )
-        raise NestedValueError(AMBIGUOUS, at)  # digits may be a password
+            message = f'{value} is ambiguous: write "{value}" for text, or true or false'
+        raise NestedValueError(message, at)
     if isinstance(value, dict) and all(isinstance(key, str) for key in value):
         return {key: _json(inner, (*at, key)) for key, inner in value.items()}
     if isinstance(value, list | tuple):
@@ -49,7 +48,7 @@ class Edit(Model):
     json_: dict[str, Annotated[Any, AfterValidator(lambda value: _json(value))]] | None = optional(
         "Keys to set. Objects are merged; lists are set whole.", alias="json"
     )
-    lines: list[Annotated[OneLine, Field(min_length=1)]] | None = optional(
+    lines: list[NonEmptyLine] | None = optional(
         "Lines to add at the end, unless the file has them."
     )
 

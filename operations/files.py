@@ -5,12 +5,12 @@ from collections.abc import Iterator, Mapping
 from functools import cached_property
 from typing import Annotated, Any, Literal
 
-from pydantic import Field, PlainValidator, WithJsonSchema, model_validator
+from pydantic import PlainValidator, WithJsonSchema, model_validator
 
 from hostundo.operations.base.native import OWNER, Commands, add, host_operation
 from hostundo.operations.base.section import Expansion, section
 from hostundo.operations.base.templates import Template
-from hostundo.operations.base.values import AbsolutePath, Mode, OneLine, optional
+from hostundo.operations.base.values import AbsolutePath, Mode, NonEmptyLine, optional
 from hostundo.operations.sources.items import Item, refusal
 from hostundo.operations.sources.origin import Origin
 from hostundo.undo.model import EXPECTED, Change, State, explain
@@ -40,9 +40,7 @@ Account = Annotated[
 
 class File(Origin):
     content: str | None = optional("The file's text.")
-    link: Annotated[OneLine, Field(min_length=1)] | None = optional(
-        "Makes it a symbolic link to this."
-    )
+    link: NonEmptyLine | None = optional("Makes it a symbolic link to this.")
     directory: Literal[True] | None = optional("Makes it a folder.")
     absent: Literal[True] | None = optional("Removes it, saving it for undo.")
     mode: Mode | None = optional("Octal. Left out: as it is, else 0644 or 0755.")

@@ -15,10 +15,6 @@ from hostundo.undo.snapshot import iptables_twin
 _FORM = 'a family (ip, ip6, inet, arp, bridge or netdev) and a table\'s name, such as "inet guard"'
 
 
-def _normalise_spaces(name: str) -> str:
-    return " ".join(name.split())
-
-
 def _not_iptables_table(name: str) -> str:
     if iptables_twin(name):
         raise ValueError(f"{name} is where iptables keeps its rules; use a name of your own")
@@ -33,7 +29,8 @@ def _valid_body(text: str) -> str:
     return text
 
 
-KeptName = Annotated[str, AfterValidator(_normalise_spaces), matching(rf"{body.FAMILY} \S+", _FORM)]
+SingleSpaced = Annotated[str, AfterValidator(lambda name: " ".join(name.split()))]
+KeptName = Annotated[SingleSpaced, matching(rf"{body.FAMILY} \S+", _FORM)]
 TableName = Annotated[str, matching(body.NAME, _FORM), AfterValidator(_not_iptables_table)]
 
 

@@ -12,7 +12,7 @@ from hostundo.operations import corefile
 from hostundo.operations.base.native import OWNER, Commands, add, host_operation
 from hostundo.operations.base.section import Expansion, section
 from hostundo.operations.base.values import LocalPath, Model, matching, optional
-from hostundo.operations.network import LinkName, link_changes
+from hostundo.operations.network import Link, LinkName, link_changes
 from hostundo.operations.sources.items import refusal
 from hostundo.operations.sources.origin import Origin
 from hostundo.operations.units import Unit, unit_changes
@@ -151,9 +151,8 @@ class LocalDns(Model):
     def rendered(self, upstreams: Sequence[str]) -> str:
         metrics, joined = self.metrics or f"{self.node_listener}:9253", " ".join(upstreams)
         values = (self.node_listener, self.cluster_listener, joined, self.cluster_dns, metrics)
-        return corefile.render(
-            self.template, dict(zip(corefile.NAMES, (*values, joined), strict=True))
-        )
+        named = dict(zip(corefile.NAMES, (*values, joined), strict=True))
+        return corefile.render(self.template, named)
 
 
 def _notrack_chains(listeners: Sequence[str]) -> str:
@@ -186,7 +185,8 @@ def expand(dns: LocalDns, expansion: Expansion) -> Iterator[Change]:
     """A CoreDNS cache for the node and its pods. The host's own resolver is never edited."""
     listeners, program = [dns.node_listener, dns.cluster_listener], dns.coredns.program
     upstreams = dns.upstreams or resolver.upstreams(expansion.facts["nameservers"], dns.own)
-    yield from link_changes(dns.link, dns.link_kind, [f"{one}/32" for one in listeners])
+    link = Link(kind=dns.link_kind, addresses=[f"{one}/32" for one in listeners])
+    yield from link_changes(dns.link, link)
     yield Change("table", TABLE, {"body": _notrack_chains(listeners)})
     yield from _file_changes(dns, upstreams, expansion)
 

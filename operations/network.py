@@ -1,6 +1,6 @@
 """The `network` section."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from ipaddress import ip_address, ip_interface
 from typing import Annotated, Any, Literal
 
@@ -211,23 +211,18 @@ class Network(Model):
     rules: list[Rule] = optional("Policy routing rules.", default=[])
 
 
-def _link_changes(name: str, link: Link) -> Iterator[Change]:
+def link_changes(name: str, link: Link) -> Iterator[Change]:
     if wanted := link.wanted():
         yield Change("link", name, wanted)
     for address in link.addresses:
         yield Change("address", f"{name} {address}", {"exists": True})
 
 
-def link_changes(name: str, kind: str, addresses: Iterable[str]) -> Iterator[Change]:
-    """A link that is made, and is up, with addresses such as 169.254.10.10/32."""
-    return _link_changes(name, Link.model_validate({"kind": kind, "addresses": list(addresses)}))
-
-
 @section("network", Network)
 def expand(wanted: Network, expansion: Expansion) -> Iterator[Change]:
     """Links, addresses, routes and policy rules, set now and at every boot."""
     for name, link in wanted.links.items():
-        yield from _link_changes(name, link)
+        yield from link_changes(name, link)
     yield from (route.change() for route in wanted.routes)
     yield from (rule.change() for rule in wanted.rules)
 

@@ -5,15 +5,14 @@ from contextlib import contextmanager
 from typing import Any
 
 from pyinfra import logger
-from pyinfra.api import FunctionCommand, Host, OperationError, State, operation
+from pyinfra.api import Host, OperationError, State, operation
 from pyinfra.api.state import BaseStateCallback
 from pyinfra.context import ctx_host
 
-from hostundo.operations.base.native import Commands, is_executing
+from hostundo.operations.base.native import Commands, is_executing, log_lines, result
 from hostundo.operations.base.recording import OpenRecording, open_on
 from hostundo.undo.cli.output.report import report_lines
 from hostundo.undo.model import HostundoError, Report
-from hostundo.undo.model.phrases import printable
 from hostundo.undo.recording import require_name
 
 _INSIDE = "hostundo_inside_recorded"
@@ -54,7 +53,7 @@ def _begin(recording: str, paths: list[str]) -> Commands:
         report = OpenRecording(host, recording, paths, arguments).open()
         _tell(host, report)
         if "error" in report:
-            yield FunctionCommand(lambda state, host: False, (), {})
+            yield result(succeeded=False)
 
 
 @operation()
@@ -63,8 +62,7 @@ def _end() -> Commands:
     if is_executing(host):
         reports = _close(host)
         if any("error" in report or "run" in report for report in reports):
-            succeeded = not any("error" in report for report in reports)
-            yield FunctionCommand(lambda state, host: succeeded, (), {})
+            yield result(succeeded=not any("error" in report for report in reports))
 
 
 def _close(host: Host) -> list[Report]:
@@ -77,10 +75,7 @@ def _close(host: Host) -> list[Report]:
 
 def _tell(host: Host, report: Report) -> None:
     if any(report.get(name) for name in ("error", "run", "notes", "not_undoable", "differences")):
-        write = logger.error if "error" in report else logger.info
-        for _, text in report_lines(report):
-            if text:
-                write(f"{host.print_prefix}{printable(text)}")
+        log_lines(host, logger.error if "error" in report else logger.info, report_lines(report))
 
 
 class _Closer(BaseStateCallback):
@@ -92,7 +87,7 @@ class _Closer(BaseStateCallback):
         heartbeat = (recording := open_on(host)) and recording.heartbeat
         if heartbeat and op_hash in state.ops[host] and heartbeat.has_lapsed():
             logger.error(f"{host.print_prefix}Not run: the guard has lost touch with this deploy")
-            failing = [FunctionCommand(lambda state, host: False, (), {})]
+            failing = [result(succeeded=False)]
             state.get_op_data_for_host(host, op_hash).command_generator = lambda: iter(failing)
 
     @staticmethod

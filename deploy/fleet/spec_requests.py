@@ -32,6 +32,6 @@ class SpecRequests:
     def planned(self, host: str, report: Report) -> None:
         if self._saving and report["outcome"] in ("planned", "unchanged"):
             wanted = saved_plan.summarise(*self._expanded[host])
-            self.plans[host] = saved_plan.host_plan(report, wanted)
+            self.plans[host] = HostPlan.model_validate({**report, "wanted": wanted})
         if report["outcome"] != "planned":
             del self._expanded[host]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from functools import partial
 from typing import TYPE_CHECKING
 
@@ -102,7 +102,8 @@ class Fleet:
         if pool.interrupts:
             rest = _untouched(request, "interrupted", "the command was interrupted")
         else:
-            rest = _untouched(request, "stopped", _why_stopped(rollout.failed))
+            why = f"the rollout stopped after it failed on {', '.join(fold(rollout.failed))}"
+            rest = _untouched(request, "stopped", why)
         return {name: reports.get(name, rest) for name in plans}
 
     def _warm_up(self, request: Request, name: str) -> None:
@@ -160,10 +161,6 @@ class Fleet:
 
 def _wants_password(refusal: str) -> bool:
     return "password is required" in refusal or "authentication is required" in refusal
-
-
-def _why_stopped(failed: Sequence[str]) -> str:
-    return f"the rollout stopped after it failed on {', '.join(fold(failed))}"
 
 
 def _untouched(request: Request, code: str, why: str) -> Report:

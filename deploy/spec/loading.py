@@ -10,7 +10,7 @@ from hostundo.deploy.spec.built_in import PROFILES, profile_names
 from hostundo.deploy.spec.per_host import RenderedSection
 from hostundo.inventories.yaml_file import Document, read_yaml
 from hostundo.operations.base.discretion import may_hold_a_secret
-from hostundo.operations.base.problems import Place, Problem, problems_of, unknown_key, validate
+from hostundo.operations.base.problems import Place, problems_of, validate
 from hostundo.operations.base.section import SECTIONS
 from hostundo.operations.base.values import Model, Name, optional
 from hostundo.operations.plugin import load_plugins
@@ -39,8 +39,8 @@ def load_spec(file: str) -> Spec:
         rendered = RenderedSection(merged, name)
         models, problems = validate({name: value})
         sections[name] = rendered if rendered.varies else models.get(name)
-        for problem in rendered.certain(problems):
-            merged.blame(problem)
+        for problem in rendered.host_independent(problems):
+            merged.add_problem(*problem)
     merged.raise_problems()
     return Spec(header.name, sections)
 
@@ -51,28 +51,26 @@ def _read_into(merged: Document, file: str, chain: list[str], seen: set[str]) ->
     header = Header()
     if not isinstance(document.value, dict) or not document.value:
         # Taking an empty file for an empty spec would undo everything.
-        document.blame(Problem((), "expected a spec: keys such as `version: 1` and `sysctl:`"))
+        document.add_problem((), "expected a spec: keys such as `version: 1` and `sysctl:`")
     else:
-        header = _header(document)
+        header, chain = _header(document), [*chain, os.path.realpath(file)]
         for position, name in enumerate(header.extends):
             try:
-                other = _find(name, file, [*chain, os.path.realpath(file)], seen)
+                other = _find(name, file, chain, seen)
             except ValueError as error:
-                document.blame(Problem(("extends", position), str(error)))
+                document.add_problem(("extends", position), str(error))
                 continue
             if os.path.realpath(other) not in seen:
-                _read_into(merged, other, [*chain, os.path.realpath(file)], seen)
+                _read_into(merged, other, chain, seen)
         given = {name: value for name, value in document.value.items() if name in SECTIONS}
         _merge(merged, merged.value, document, given, ())
     merged.problems += document.problems
-    merged.strays.update(document.strays)
+    merged.stray_keys.update(document.stray_keys)
     return header
 
 
 def _header(document: Document) -> Header:
-    for key in document.value.keys() - SECTIONS.keys() - Header.model_fields.keys():
-        if not key.startswith("x-"):  # room for anchors
-            document.blame(Problem((key,), unknown_key(key, [*SECTIONS, *Header.model_fields])))
+    document.check_keys(document.value, (), [*SECTIONS, *Header.model_fields])
     given = {key: value for key, value in document.value.items() if key in Header.model_fields}
     if isinstance(given.get("extends"), str):
         given["extends"] = [given["extends"]]
@@ -82,20 +80,17 @@ def _header(document: Document) -> Header:
         return Header.model_validate(given)
     except ValidationError as error:
         for problem in problems_of(error, TypeAdapter(Header), ()):
-            document.blame(problem)
+            document.add_problem(*problem)
         return Header()
 
 
 def _find(name: str, beside: str, chain: list[str], seen: set[str]) -> str:
-    built_in = name in profile_names()
-    path = (
-        str(PROFILES / f"{name}.yaml") if built_in else os.path.join(os.path.dirname(beside), name)
-    )
+    profiles, path = profile_names(), os.path.join(os.path.dirname(beside), name)
+    if name in profiles:
+        path = str(PROFILES / f"{name}.yaml")
     if not os.path.isfile(path):
         shown = "it" if may_hold_a_secret(name) else path
-        raise ValueError(
-            f"{shown} is no file, nor one of the profiles {', '.join(profile_names())}"
-        )
+        raise ValueError(f"{shown} is no file, nor one of the profiles {', '.join(profiles)}")
     if os.path.realpath(path) in chain:
         raise ValueError(f"{name} extends itself, through this file")
     if len(seen) >= MOST_FILES:
@@ -113,7 +108,7 @@ def _merge(
         if value is None:
             if at and key not in into:  # more likely a slip than a wish
                 nothing = "it has no value, and no extended spec has it for null to drop"
-                source.blame(Problem(place, nothing))
+                source.add_problem(place, nothing)
             into.pop(key, None)
         elif isinstance(value, dict) and not whole:
             into[key] = dict(earlier) if isinstance(earlier, dict) else {}

@@ -6,8 +6,8 @@ from functools import reduce
 from operator import getitem
 from typing import Any
 
-from hostundo.inventories.yaml_file import Document
-from hostundo.operations.base.discretion import discreet
+from hostundo.inventories.yaml_file import Document, map_strings
+from hostundo.operations.base.discretion import redacted
 from hostundo.operations.base.problems import NUMBER_FOR_TEXT, Place, Problem, validate
 from hostundo.operations.base.section import PerHost
 from hostundo.operations.base.templates import SpecTemplate, for_host, is_per_host
@@ -30,7 +30,7 @@ class RenderedSection(PerHost):
     def varies(self) -> bool:
         return bool(self._templated)
 
-    def certain(self, problems: list[Problem]) -> Iterator[Problem]:
+    def host_independent(self, problems: list[Problem]) -> Iterator[Problem]:
         """The problems of the section as written that no host's values could fix."""
         for problem in problems:
             at = problem.place
@@ -55,15 +55,15 @@ class RenderedSection(PerHost):
             if not numbers & written_at.keys():
                 break
             as_text |= numbers & written_at.keys()
-        document = replace(self._spec, lines=dict(self._spec.lines), problems=[])
         lines = self._spec.lines
-        document.lines.update((now, lines[was]) for now, was in written_at.items() if was in lines)
+        moved = {now: lines[was] for now, was in written_at.items() if was in lines}
+        document = replace(self._spec, lines=lines | moved, problems=[])
         from_data = [now for now, was in written_at.items() if was in self._values]
         for place, message in problems:
             from_host = any(place[: len(above)] == above for above in from_data)
             if from_host and isinstance(text := _value_at(value, place[1:]), str):
                 message = message.replace(repr(text), "its value")  # perhaps a secret
-            document.blame(Problem(place, f"{for_host(variables)}{message}"))
+            document.add_problem(place, f"{for_host(variables)}{message}")
         document.raise_problems()
         return models[self._name]
 
@@ -84,8 +84,7 @@ class RenderedSection(PerHost):
         if not is_per_host(text):
             return
         self._templated.append(place)
-        known = (place[:end] for end in range(len(place), 0, -1) if place[:end] in self._spec.lines)
-        file, line = self._spec.lines.get(next(known, ()), (self._spec.file, 1))
+        file, line = self._spec.line_of(place)
         try:
             # A block of text starts on the line after its key.
             start = line + (text.count("\n") > 1)
@@ -94,7 +93,7 @@ class RenderedSection(PerHost):
         except HostundoError as error:
             _, at, message = str(error).removeprefix(file).split(":", 2)
             message = message.strip() + (f"; {error.fix}" if error.fix else "")
-            self._spec.blame(Problem(place, message), (file, int(at)))
+            self._spec.add_problem(place, message, (file, int(at)))
 
     def _render(
         self,
@@ -108,7 +107,8 @@ class RenderedSection(PerHost):
         if was != now or was in self._values:
             written_at[now] = was
         if was in self._values:
-            return _tag_with_file(self._values[was].value(variables), getattr(value, "file", ""))
+            rendered, file = self._values[was].value(variables), getattr(value, "file", "")
+            return map_strings(rendered, lambda text: _tag_with_file(text, file))
         if isinstance(value, list):
             items: list[Any] = []
             for position, inner in enumerate(value):
@@ -123,9 +123,9 @@ class RenderedSection(PerHost):
             at = (*was, key)
             name = self._keys[at].render(variables) if at in self._keys else key
             if name in entries:
-                message = f"{for_host(variables)}two keys both come to {discreet(name)}; keep one"
+                message = f"{for_host(variables)}two keys both come to {redacted(name)}; keep one"
                 twice = replace(self._spec, problems=[])
-                twice.blame(Problem(at, message))
+                twice.add_problem(at, message)
                 twice.raise_problems()
             entry = self._render(inner, at, (*now, name), variables, written_at)
             if entry is not None or at not in self._values:
@@ -144,16 +144,11 @@ def _value_at(value: Any, place: Place) -> Any:
         return None
 
 
-def _tag_with_file(value: Any, file: str) -> Any:
-    """Tag strings, so that a rendered `source` stays relative to the file that names it."""
-    if isinstance(value, dict):
-        return {key: _tag_with_file(inner, file) for key, inner in value.items()}
-    if isinstance(value, list):
-        return [_tag_with_file(inner, file) for inner in value]
-    if isinstance(value, str):
-        value = Scalar(value)
-        value.file = file
-    return value
+def _tag_with_file(text: str, file: str) -> Scalar:
+    """A rendered `source` stays relative to the file that names it."""
+    tagged = Scalar(text)
+    tagged.file = file
+    return tagged
 
 
 def _stringify_at(value: Any, place: Place) -> Any:

@@ -10,7 +10,7 @@ from pydantic import BaseModel, ConfigDict
 
 from hostundo.facts.transport.payload import Payload
 from hostundo.undo.cli.parser import Arguments
-from hostundo.undo.model import Change, HostundoError, Report, State
+from hostundo.undo.model import Change, HostundoError, State
 from hostundo.undo.model.phrases import first_few, in_units
 from hostundo.undo.store.contents import digest
 from hostundo.undo.system import disk
@@ -95,10 +95,6 @@ def summarise(changes: Sequence[Change], payload: Payload) -> dict[str, Wanted]:
             source=os.path.relpath(source) if isinstance(source, Path) else None,
         )
     return summary
-
-
-def host_plan(report: Report, wanted: dict[str, Wanted]) -> HostPlan:
-    return HostPlan.model_validate({**report, "wanted": wanted})
 
 
 def require_replaceable(file: str) -> None:

@@ -66,14 +66,9 @@ def read_report(request: Request, output: str, errors: str) -> Report:
         report: Report = json.loads("".join(pieces))
         return report
     if _NO_PYTHON in output:
-        return failed(
-            request,
-            HostundoError(
-                "this host has no Python 3.9 or later",
-                code="no-python",
-                fix="apt-get install python3 (or dnf install python3.11)",
-            ),
-        )
+        fix = "apt-get install python3 (or dnf install python3.11)"
+        error = HostundoError("this host has no Python 3.9 or later", code="no-python", fix=fix)
+        return failed(request, error)
     said = "\n".join(errors.strip().splitlines()[-12:])
     by_sudo = said.startswith(("sudo", "Sorry")) or "sudo" in said.rpartition("\n")[2]
     if by_sudo and _STARTED not in output:  # or it only warned

@@ -12,7 +12,7 @@ def may_hold_a_secret(text: str) -> bool:
     return len(text) > _MAX_LENGTH or bool(_MAY_HOLD_A_SECRET.search(text))
 
 
-def discreet(text: str) -> str:
+def redacted(text: str) -> str:
     return HIDDEN if may_hold_a_secret(text) else text
 
 

@@ -9,7 +9,7 @@ from typing import Any, ParamSpec, cast
 
 from pydantic import TypeAdapter, ValidationError
 from pyinfra import logger
-from pyinfra.api import FunctionCommand, Host, OperationError, State, operation
+from pyinfra.api import FunctionCommand, Host, OperationError, operation
 from pyinfra.api.arguments import all_argument_meta
 from pyinfra.api.arguments_typed import PyinfraOperation
 from pyinfra.context import ctx_host
@@ -125,35 +125,28 @@ def _may_yet_work(host: Host) -> bool:
 
 def _commands(host: Host, report: Report) -> Commands:
     if report["outcome"] in ("unchanged", "planned", "done"):
-        _tell_of_success(host, report)
+        whole = host.state.config.DIFF and report.get("steps")
+        log_lines(host, logger.info, report_lines(report) if whole else deploy_lines(report))
         # An apply that only notes a resource in the log has not changed the host.
         acted = report["outcome"] != "unchanged" and report["action"] != "apply"
         if acted or report.get("steps"):
-            yield FunctionCommand(_changed, (), {})
+            yield result(succeeded=True)
     elif _may_yet_work(host):
         problem = report.get("error") or report["blockers"][0]
         host.noop(printable(f"it is planned when its turn comes; just now {problem['message']}"))
-        yield FunctionCommand(_changed, (), {})
+        yield result(succeeded=True)
     else:
         shown = report if host.state.config.DIFF else {**report, "steps": []}
-        _log(host, logger.error, report_lines(shown))
-        yield FunctionCommand(_failed, (), {})  # raising here would stop every host
+        log_lines(host, logger.error, report_lines(shown))
+        yield result(succeeded=False)  # raising here would stop every host
 
 
-def _tell_of_success(host: Host, report: Report) -> None:
-    whole = host.state.config.DIFF and report.get("steps")
-    _log(host, logger.info, report_lines(report) if whole else deploy_lines(report))
-
-
-def _log(host: Host, write: Callable[[str], None], lines: Iterable[Line]) -> None:
+def log_lines(host: Host, write: Callable[[str], None], lines: Iterable[Line]) -> None:
     for _, text in lines:
         if text:
             write(f"{host.print_prefix}{printable(text)}")
 
 
-def _changed(state: State, host: Host) -> bool:
-    return True
-
-
-def _failed(state: State, host: Host) -> bool:
-    return False
+def result(*, succeeded: bool) -> FunctionCommand:
+    """A command that does nothing, but has pyinfra count the operation as changed or failed."""
+    return FunctionCommand(lambda state, host: succeeded, (), {})

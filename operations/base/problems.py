@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from pydantic import TypeAdapter, ValidationError
 from pydantic_core import ErrorDetails
 
-from hostundo.operations.base.discretion import discreet
+from hostundo.operations.base.discretion import redacted
 from hostundo.operations.base.section import SECTIONS
 
 Place = tuple[str | int, ...]
@@ -33,7 +33,7 @@ class Problem(NamedTuple):
     message: str
 
     def __str__(self) -> str:
-        where = "".join(f"[{p}]" if isinstance(p, int) else f" > {discreet(p)}" for p in self.place)
+        where = "".join(f"[{p}]" if isinstance(p, int) else f" > {redacted(p)}" for p in self.place)
         return f"{where.removeprefix(' > ')}: {self.message}" if where else self.message
 
 
@@ -65,7 +65,7 @@ def problems_of(error: ValidationError, adapter: TypeAdapter[Any], at: Place) ->
     schema = adapter.json_schema()
     for details in error.errors():
         place = tuple(part for part in details["loc"] if part != "[key]")
-        inside = getattr(details.get("ctx", {}).get("error"), "place", ())  # see WrongInside
+        inside = getattr(details.get("ctx", {}).get("error"), "place", ())  # of NestedValueError
         yield Problem((*at, *place, *inside), _message(details, schema))
 
 

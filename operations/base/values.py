@@ -113,7 +113,7 @@ Name = Annotated[
 AbsolutePath = Annotated[str, AfterValidator(_absolute_path)]
 LocalPath = Annotated[Path, BeforeValidator(_local_path)]
 Mode = Annotated[str, BeforeValidator(_mode), WithJsonSchema({"type": ["string", "integer"]})]
-OneLine = Annotated[str, AfterValidator(_one_line)]
+NonEmptyLine = Annotated[str, AfterValidator(_one_line), Field(min_length=1)]
 UnitName = Annotated[
     str,
     matching(

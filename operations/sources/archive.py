@@ -11,10 +11,11 @@ import zipfile
 import zlib
 from contextlib import closing
 from difflib import get_close_matches
+from functools import cache
 from pathlib import Path
 
 from hostundo.operations.base.budget import OVERRUNS, Budget, allow, overrun
-from hostundo.operations.base.discretion import discreet
+from hostundo.operations.base.discretion import redacted
 from hostundo.operations.sources.archive_entries import Entry, Tally, entries
 from hostundo.operations.sources.cache import store
 from hostundo.operations.sources.items import Item, refusal
@@ -28,19 +29,16 @@ _DAMAGE = (
 )
 _SECONDS_PER_NAME = 1e-4
 
-_outcomes: dict[tuple[Path, str, str], list[Item] | HostundoError] = {}
-
 
 def member_items(archive: Path, member: str, what: str) -> list[Item]:
     """`what` names the archive in messages. It is read once, even if it is refused."""
-    key = archive, member, what
-    if key not in _outcomes:
-        _outcomes[key] = _outcome(archive, posixpath.normpath(member), what)
-    if isinstance(outcome := _outcomes[key], HostundoError):
+    outcome = _outcome(archive, posixpath.normpath(member), what)
+    if isinstance(outcome, HostundoError):
         raise outcome
     return outcome
 
 
+@cache
 def _outcome(archive: Path, member: str, what: str) -> list[Item] | HostundoError:
     try:
         with Budget():
@@ -77,7 +75,7 @@ def _pick(archive: Path, member: str, what: str) -> list[Item]:
     if not items:
         alike = [name for name in names if posixpath.basename(name) == posixpath.basename(member)]
         near = ", ".join(alike[:3] or get_close_matches(member, names[:1000]) or names[:5])
-        message = f"{what} has no member {discreet(member)}"
+        message = f"{what} has no member {redacted(member)}"
         raise refusal(message, f"name one that it has, such as {near}")
     _keep_links_inside(items, what)
     return list({"": Item(""), **items}.values())

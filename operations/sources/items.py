@@ -3,6 +3,7 @@
 import os
 import stat
 from collections.abc import Iterator
+from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
@@ -34,11 +35,9 @@ def too_large(what: object) -> HostundoError:
 
 def local_items(source: Path) -> list[Item]:
     """A link is followed if it is the source itself, and kept if it is inside a tree."""
-    items = []
-    for item in _walk(str(source), "", source.stat(), hidden=False):
-        items.append(item)
-        if len(items) > MOST_ITEMS:
-            raise too_large(source)
+    items = list(islice(_walk(str(source), "", source.stat(), hidden=False), MOST_ITEMS + 1))
+    if len(items) > MOST_ITEMS:
+        raise too_large(source)
     return items
 
 

@@ -3,9 +3,9 @@
 from functools import cached_property
 from typing import Annotated
 
-from pydantic import AfterValidator, BeforeValidator, Field, model_validator
+from pydantic import AfterValidator, BeforeValidator, model_validator
 
-from hostundo.operations.base.values import LocalPath, Model, OneLine, matching, optional
+from hostundo.operations.base.values import LocalPath, Model, NonEmptyLine, matching, optional
 from hostundo.operations.sources.download import checked_url, download, shown
 from hostundo.operations.sources.items import Item, local_items
 
@@ -24,7 +24,7 @@ class Origin(Model):
         "Downloaded once, on this machine. Needs sha256.", repr=False
     )
     sha256: Sha256 | None = optional("The checksum of what url gives.")
-    member: Annotated[OneLine, Field(min_length=1)] | None = optional(
+    member: NonEmptyLine | None = optional(
         "The file or folder to take, if that is a tar or zip archive."
     )
 
