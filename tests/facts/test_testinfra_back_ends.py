@@ -10,8 +10,8 @@ import pytest
 import testinfra
 from testinfra.backend.base import BaseBackend
 
+from hostundo.deploy.testing import stock
 from hostundo.deploy.testing.host_under_test import HostUnderTest
-from tests.support import stock
 
 SECRET = "hunter2-hunter2-hunter2"
 SPEC = f"version: 1\nname: app\nfiles: {{/etc/app.token: {{content: {SECRET}, secret: true}}}}"
