@@ -5,22 +5,25 @@ They go before the pins: a program whose map of tail calls is unpinned drops eve
 
 from __future__ import annotations
 
+import errno
 import os
 import socket
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import suppress
+import struct
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from fnmatch import fnmatchcase
 from functools import partial
 from typing import Any, NamedTuple
 
 from hostundo.undo.kinds.network import traffic
 from hostundo.undo.model import State
-from hostundo.undo.node import bpf
 from hostundo.undo.node.claims import Claim
 from hostundo.undo.node.named import Named, unique
 from hostundo.undo.node.namespaces import Pins
-from hostundo.undo.system import iproute
+from hostundo.undo.system import bpf, iproute
+from hostundo.undo.system.kernel import kernel_lines
 from hostundo.undo.system.processes import CGROUPS
+from hostundo.undo.system.programs import encode
 from hostundo.undo.system.walk import Met
 
 _LINK_HOOKS = {46: "ingress", 47: "egress"}  # tcx
@@ -52,7 +55,7 @@ class Attachments(Named):
         self._pinned = {}
         for path in (path for path, met in pins.listing().items() if met is Met.FILE):
             with suppress(FileNotFoundError if path in node_objects else OSError):
-                self._pinned[path] = {} if os.path.islink(path) else bpf.pinned(path)
+                self._pinned[path] = {} if os.path.islink(path) else _pinned_ids(path)
         owners = {
             pair: node_objects[path]
             for path in node_objects.keys() & self._pinned.keys()
@@ -60,13 +63,13 @@ class Attachments(Named):
         }
         found: dict[str, Attachment] = {}
         for place, number, label, detach in self._attached():
-            program = bpf.Program("", frozenset())
+            program, ids = "", [("prog_id", number)]
             with suppress(FileNotFoundError if owners else OSError):
-                program = bpf.program(number)
-            ids = [("prog_id", number), *(("map_id", map_id) for map_id in program.maps)]
+                program, _, maps = bpf.program_info(number)
+                ids += (("map_id", map_id) for map_id in maps)
             claims = {owners[pair] for pair in ids if pair in owners}
-            name = unique(f"{place} {label or program.name}", found)
-            found[name] = Attachment((program.name, label), claims, detach)
+            name = unique(f"{place} {label or program}", found)
+            found[name] = Attachment((program, label), claims, detach)
         return found
 
     def _attached(self) -> Iterator[tuple[str, int, str, Callable[[], None]]]:
@@ -87,16 +90,12 @@ class Attachments(Named):
             yield f"xdp {links.get(index)}", number, "", detach
         for index, name in links.items():
             for hook, direction in _LINK_HOOKS.items():
-                for number in bpf.attached(index, hook):
-                    yield (
-                        f"tcx {name} {direction}",
-                        number,
-                        "",
-                        partial(bpf.detach, index, hook, number),
-                    )
+                for number in _programs_at(index, hook):
+                    detach = partial(_detach, index, hook, number)
+                    yield f"tcx {name} {direction}", number, "", detach
         for hook, name in _CGROUP_HOOKS.items():
-            for number in _on_cgroup(bpf.attached, hook):
-                yield f"cgroup {name}", number, "", partial(_on_cgroup, bpf.detach, hook, number)
+            for number in _on_cgroup(_programs_at, hook):
+                yield f"cgroup {name}", number, "", partial(_on_cgroup, _detach, hook, number)
 
     def matches(self, claim: Claim, name: str) -> bool:
         attachment = self.things[name]
@@ -112,10 +111,8 @@ class Attachments(Named):
     def host_state(self) -> State:
         return {"qdiscs": list(self._qdiscs.values())}
 
-    def delete(self, names: Sequence[str]) -> None:
-        for name in names:
-            with self.deleting(name):
-                self.things[name].detach()
+    def delete_one(self, name: str) -> None:
+        self.things[name].detach()
 
     def _drop_filter(self, index: int, found: traffic.Filter) -> None:
         """Delete a filter. The last goes with the node's qdisc, so a kill cannot leave that."""
@@ -128,8 +125,9 @@ class Attachments(Named):
 
 
 def _drop_link(path: str) -> None:
-    with suppress(OSError):  # some types of link end only with their pin
-        bpf.detach_link(path)
+    """Unpinning alone detaches a link only some time later, and not while anyone holds it."""
+    with suppress(OSError), _pin(path) as descriptor:  # some types of link end only with their pin
+        bpf.call(bpf.LINK_DETACH, struct.pack("=I", descriptor))
     os.unlink(path)
 
 
@@ -139,3 +137,32 @@ def _on_cgroup(call: Callable[..., Any], *arguments: int) -> Any:
         return call(descriptor, *arguments)
     finally:
         os.close(descriptor)
+
+
+@contextmanager
+def _pin(path: str) -> Iterator[int]:
+    _name, address = bpf.buffer(encode(path))
+    with bpf.opened(bpf.OBJ_GET, struct.pack("=Q", address)) as descriptor:
+        yield descriptor
+
+
+def _pinned_ids(path: str) -> dict[str, int]:
+    """The ids of what is pinned there: `map_id`, `prog_id`, or `link_id` with its `prog_id`."""
+    with _pin(path) as descriptor:
+        rows = (line.split(":\t") for line in kernel_lines(f"/proc/self/fdinfo/{descriptor}"))
+        return {row[0]: int(row[1]) for row in rows if row[0] in ("map_id", "prog_id", "link_id")}
+
+
+def _programs_at(target: int, hook: int) -> list[int]:
+    try:
+        return bpf.query(target, hook)
+    except OSError as error:
+        # No such hook or link; or a container without bpf(2), where nothing could attach one.
+        if error.errno in (errno.EINVAL, errno.ENODEV, errno.ENOSYS, errno.EPERM):
+            return []
+        raise
+
+
+def _detach(target: int, hook: int, number: int) -> None:
+    with bpf.opened(bpf.PROG_BY_ID, struct.pack("=I", number)) as descriptor:
+        bpf.call(bpf.PROG_DETACH, struct.pack("=III", target, descriptor, hook))

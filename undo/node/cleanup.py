@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager
 from functools import cached_property
 
 from hostundo.undo.engine.context import PlanContext
@@ -11,27 +11,19 @@ from hostundo.undo.kinds.hook import hooks
 from hostundo.undo.model import EXPECTED, Description, Key, Report, Stage, Step, explain
 from hostundo.undo.model.phrases import count, first_few, printable
 from hostundo.undo.model.reports import Difference, Problem, Remaining
-from hostundo.undo.node import (
-    cgroup_mount,
-    conntrack,
-    control_plane,
-    families,
-    image_store,
-    outside_use,
-    sharing,
-    wiping,
-)
+from hostundo.undo.node import conntrack, control_plane, families, image_store, outside_use, sharing
 from hostundo.undo.node.claims import PATHS, Claim, leads_to, of_sort
-from hostundo.undo.node.host_paths import host_paths
-from hostundo.undo.node.mount_owners import node_mounts
+from hostundo.undo.node.mount_owners import host_paths, node_mounts
 from hostundo.undo.node.named import Named
 from hostundo.undo.node.stop import find_cgroups, stop, unit_names
-from hostundo.undo.node.tree import Tree
-from hostundo.undo.node.trees import Options, Trees
+from hostundo.undo.node.tree import Options, Tree, Trees
 from hostundo.undo.node.unmount import unmount
-from hostundo.undo.node.wipe import Wipe
-from hostundo.undo.system import processes
-from hostundo.undo.system.mounts import read_mounts
+from hostundo.undo.node.wipe import Wipe, wipe_after_undo, wipe_paths
+from hostundo.undo.store import baseline
+from hostundo.undo.system import processes, programs
+from hostundo.undo.system.container import in_container
+from hostundo.undo.system.mounts import holder_of, read_mounts
+from hostundo.undo.system.processes import CGROUPS
 
 LEVELS = ("stop", "unmount", "wipe")
 _MOST_NAMES = 3
@@ -52,16 +44,18 @@ class Cleanup:
         self.unfinished: str | None = None  # the level that could not be verified
 
     def review(self) -> None:
+        if not self.claims:
+            return
         sharing.review_processes(self.context, self.claims)
-        with self.claims[0].step.checking() if self.claims else nullcontext():
+        with self.claims[0].step.checking():
             self._review_paths()
-            if self.claims and not self.blocked and (paths := host_paths(self.claims)):
+            if not self.blocked and (paths := host_paths(self.claims)):
                 holder = (of_sort(self.claims, "slice") or self.claims)[0]
                 note = f"pods used these paths of the host's, which stay: {', '.join(paths)}"
                 holder.step.notes.append(note)
 
     def _review_paths(self) -> None:
-        trees = list(wiping.each(self.trees, *self.paths))
+        trees = self.trees.each(*self.paths)
         for tree in trees:
             with tree.claim.step.checking():
                 if not self.options.control_plane:
@@ -102,7 +96,7 @@ class Cleanup:
     def _losses(self) -> Iterator[tuple[Claim, str]]:
         for claim, cgroup in find_cgroups(self.claims).items():
             if number := len(processes.members(cgroup)):
-                yield claim, f"stops {number:,} process{'' if number == 1 else 'es'}"
+                yield claim, f"stops {count(number, 'process')}"
         if "unmount" not in self.levels:
             return
         yield from self._losses_of_data()
@@ -119,13 +113,12 @@ class Cleanup:
         for claim in self.trees.claims:
             if claim in mounts:
                 yield claim, f"unmounts {count(mounts.count(claim), 'mount')}"
-        trees = list(wiping.each(self.trees, *self.paths))
+        trees = self.trees.each(*self.paths)
         for tree in trees:
             tree.learn_credentials()
+        most_paths = _MEASURED_IN_PLAN if self.options.dry else _MEASURED_IN_RUN
         for tree in trees:
-            for phrase in Wipe(tree).preview(
-                _MEASURED_IN_PLAN if self.options.dry else _MEASURED_IN_RUN
-            ):
+            for phrase in Wipe(tree).preview(most_paths):
                 yield tree.claim, phrase
 
     def finds_anything(self) -> bool:
@@ -180,15 +173,15 @@ class Cleanup:
             with conntrack.flushed(self.context, self.claims):
                 self._clean_named(families.IN_WIPE)
             if of_sort(self.claims, "slice"):
-                cgroup_mount.restore()
+                _restore_cgroup_mount()
 
     def _clean_paths(self, sort: str) -> None:
         """Somebody may have begun to use one since the plan, while the node stopped."""
-        uses = self._outside_uses(list(wiping.each(self.trees, sort)), stopped=True)
+        uses = self._outside_uses(self.trees.each(sort), stopped=True)
         for tree, message, fix in uses:
             tree.claim.step.fail(message, fix)
         if not uses:
-            wiping.clean(self.trees, sort)
+            wipe_paths(self.trees, sort)
 
     def _clean_named(self, group: Sequence[type[Named]]) -> None:
         for family in group:
@@ -211,7 +204,7 @@ class Cleanup:
     def _after_files(self) -> None:
         """The part of a reset that waits until hostundo's own files and units are as they were."""
         if not self.unfinished:
-            wiping.clean_after_undo(self.trees, self.context.steps)
+            wipe_after_undo(self.trees, self.context.steps)
             if self._failed():
                 self.unfinished = "wipe"
         if self.unfinished:
@@ -243,7 +236,7 @@ class Cleanup:
         if any(state["running"] for claim in units for state in claim.record["states"].values()):
             return None  # a runtime that the reset has started again may make new files
         first = (claim for claim in self.trees.claims if claim.step.entry.first_run == 1)
-        wiping_it = (c.step for c in first if wiping.would_delete(self.trees, c, difference["id"]))
+        wiping_it = (c.step for c in first if self.trees.would_delete(c, difference["id"]))
         return next(wiping_it, None)
 
     def _failed(self) -> bool:
@@ -258,3 +251,17 @@ class Cleanup:
 
 class _Unfinished(Exception):
     pass
+
+
+def _restore_cgroup_mount() -> None:
+    """Put back the options of the cgroup mount.
+
+    They belong to the hierarchy, so a privileged container that mounts it anew clears them for all.
+    """
+    if in_container():  # the options belong to the container's host
+        return
+    recorded = baseline.section("mount").get(CGROUPS, {})
+    had = recorded["settings"].split(",") if recorded.get("type") == "cgroup2" else []
+    has = holder_of(CGROUPS, read_mounts()).super_options.split(",")
+    if lost := [option for option in had if option not in has]:
+        programs.run(["mount", "--options", ",".join(["remount", *lost]), CGROUPS])

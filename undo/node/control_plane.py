@@ -21,9 +21,8 @@ _ETCD = ("member/snap", "member/wal", "etcd/member/snap", "etcd/member/wal")  # 
 def review(tree: Tree) -> None:
     patterns = (*_CONTROL_PLANE_FILES, *(f"{escape(tree.root)}/{below}" for below in _ETCD))
     paths = {follow_links_above(path) for pattern in patterns for path in glob(pattern)}
-    if found := sorted(
-        path for path in paths if within(path, tree.root) and tree.would_remove(path)
-    ):
+    inside = (path for path in paths if within(path, tree.root))
+    if found := sorted(filter(tree.would_remove, inside)):
         tree.claim.step.veto(
             f"this is a control plane, and the cluster may not outlive {first_few(found, 4)}",
             "control-plane",

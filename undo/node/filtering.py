@@ -81,9 +81,7 @@ class Chains(Named):
             for name, chain in rest.chains.items():
                 place, rules = f"{label} {name}", chain.items
                 if self._reads_comments(name):
-                    rules = [
-                        rule for rule in rules if f"{place} /* {_comment(rule)} */" not in doomed
-                    ]
+                    rules = [r for r in rules if f"{place} /* {_comment(r)} */" not in doomed]
                 rest.parts[CHAIN + name] = chain._replace(items=rules)
                 # iptables-nft makes built-in chains as it needs them, and never removes one.
                 if chain.policy == "accept" and not (rules or chain.implied or place in frame):
@@ -150,10 +148,8 @@ class NftTables(Named):
     def is_wanted(self, name: str) -> bool:
         return Key("table", name) in self.context.entries
 
-    def delete(self, names: Sequence[str]) -> None:
-        for name in names:
-            with self.deleting(name):
-                live.write({name: None})
+    def delete_one(self, name: str) -> None:
+        live.write({name: None})
 
 
 class IpSets(Named):

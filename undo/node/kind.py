@@ -70,13 +70,12 @@ class Claims(Kind, Saves, Checks, KnowsCredentials):
                             self._existing[claim.step.key] = f"{number:,}, to stay the host's"
 
     def _survey_path(self, claim: Claim) -> None:
+        from hostundo.undo.node.image_store import review_unsaved
         from hostundo.undo.node.survey import Survey
 
         survey, step, existing = Survey(self.context, claim), claim.step, claim.setting("existing")
         size, self._roots[step.key] = survey.size(), survey.root
         if not size.whole and existing != "leave":
-            from hostundo.undo.node.image_store import review_unsaved
-
             review_unsaved(step, survey.root)
         if step.blockers:
             return

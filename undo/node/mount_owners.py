@@ -1,4 +1,4 @@
-"""Tells the node's mounts from the host's, by the mount table alone."""
+"""Tells the node's mounts from the host's, by mount tables alone."""
 
 from __future__ import annotations
 
@@ -6,12 +6,14 @@ import os
 import re
 from collections import Counter
 from collections.abc import Sequence
+from contextlib import suppress
 from glob import glob
 
-from hostundo.undo.node.claims import Claim
-from hostundo.undo.system import disk, systemd
-from hostundo.undo.system.folders import follow_links_above, within
-from hostundo.undo.system.mounts import Mount, unescape
+from hostundo.undo.node.claims import PATHS, Claim, of_sort
+from hostundo.undo.node.stop import find_cgroups
+from hostundo.undo.system import disk, processes, systemd
+from hostundo.undo.system.folders import KERNEL_TREES, follow_links_above, within
+from hostundo.undo.system.mounts import Mount, read_mounts, unescape
 from hostundo.undo.system.programs import decode, encode
 
 
@@ -66,3 +68,35 @@ def source_of(mount: Mount, others: Sequence[Mount]) -> str | None:
         return None
     widest = min(showing, key=lambda other: len(other.root))
     return os.path.normpath(os.path.join(widest.point, os.path.relpath(mount.root, widest.root)))
+
+
+def host_paths(claims: Sequence[Claim]) -> list[str]:
+    """The pods' hostPath folders, which are reported and never deleted.
+
+    Call this before the stop: only pods' mount tables show them.
+    """
+    paths = of_sort(claims, *PATHS)
+    table = read_mounts()
+    theirs = node_mounts(table, paths)
+    hosts = [mount for mount in table if mount not in theirs]
+    on_host = {_identity(mount) for mount in table}
+    used = {(mount.device, mount.root): mount for mount in theirs}
+    namespaces = {
+        processes.link_of(pid, "ns/mnt"): pid
+        for cgroup in find_cgroups(of_sort(claims, "slice")).values()
+        for pid in processes.members(cgroup)
+    }
+    for pid in namespaces.values():
+        with suppress(OSError):
+            seen = read_mounts(pid)
+            # A process on the host's own root has copies of all the host's mounts.
+            on_host_root = any(m.point == "/" and _identity(m) in on_host for m in seen)
+            copied = on_host if on_host_root else ()
+            used.update({(m.device, m.root): m for m in seen if _identity(m) not in copied})
+    sources = {source_of(mount, hosts) for mount in used.values() if mount.type != "nsfs"}
+    inside = (*KERNEL_TREES, *(claim.record["root"] for claim in paths))
+    return sorted(s for s in sources if s and not any(within(s, folder) for folder in inside))
+
+
+def _identity(mount: Mount) -> tuple[str, str, str]:
+    return mount.device, mount.root, mount.point

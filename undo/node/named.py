@@ -36,6 +36,11 @@ class Named:
 
     def delete(self, names: Sequence[str]) -> None:
         """Delete these objects and tidy up after the node. `names` may be empty."""
+        for name in names:
+            with self.deleting(name):
+                self.delete_one(name)
+
+    def delete_one(self, name: str) -> None:
         raise NotImplementedError
 
     def delete_all(self) -> None:

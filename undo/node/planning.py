@@ -10,7 +10,7 @@ from hostundo.undo.node import settings
 from hostundo.undo.node.claims import Claim, logged, of_sort
 from hostundo.undo.node.cleanup import Cleanup
 from hostundo.undo.node.stop import find_cgroups
-from hostundo.undo.node.trees import Options
+from hostundo.undo.node.tree import Options
 from hostundo.undo.system.processes import is_populated
 
 

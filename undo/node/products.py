@@ -6,13 +6,10 @@ import os
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import cache
-from typing import TYPE_CHECKING
 
 from hostundo.undo.model import State
+from hostundo.undo.node.claims import Claim
 from hostundo.undo.system.programs import decode
-
-if TYPE_CHECKING:
-    from hostundo.undo.node.claims import Claim
 
 STATE, DATABASES, CREDENTIALS = GROUPS = ("state", "databases", "credentials")
 WHOLE = "."  # the pattern for the claimed path itself, with all inside

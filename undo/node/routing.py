@@ -43,10 +43,8 @@ class Links(Named):
         entry = self.context.entries.get(Key("link", name))
         return bool(entry and entry.original and not entry.original["exists"])
 
-    def delete(self, names: Sequence[str]) -> None:
-        for name in names:
-            with self.deleting(name):
-                links.delete(name)
+    def delete_one(self, name: str) -> None:
+        links.delete(name)
 
 
 class Routing(Named):
@@ -65,9 +63,7 @@ class Routing(Named):
                     found[unique(f"rule {name}", found)] = (int(table[1]), None, (name, owner))
             for name, paths in routes.listing(family, keep=self._may_match).items():
                 for path in paths:
-                    way = "".join(
-                        f" {word} {path[word]}" for word in ("via", "dev") if word in path
-                    )
+                    way = "".join(f" {key} {path[key]}" for key in ("via", "dev") if key in path)
                     protocol = attributes.value_of(routes.PROTOCOLS, path["protocol"])
                     thing = (int(routes.parse(name)["table"]), protocol, (name, path))
                     found[unique(f"route {name}{way}", found)] = thing
@@ -175,10 +171,8 @@ class Blackholes(Named):
     def is_wanted(self, name: str) -> bool:
         return Key("route", self.things[name][0]) in self.context.entries
 
-    def delete(self, names: Sequence[str]) -> None:
-        for name in names:
-            with self.deleting(name):
-                routes.change("del", *self.things[name])
+    def delete_one(self, name: str) -> None:
+        routes.change("del", *self.things[name])
 
 
 def _covers(claim: Claim, table: int, protocol: int | None) -> bool:

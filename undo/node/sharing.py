@@ -58,13 +58,8 @@ def _users(context: Context, claim: Claim, unit: systemd.Properties) -> Iterator
     """The units outside the claim that need this one, and run, or would on demand or at boot."""
     needing = {name for relation in systemd.STOPS_WITH for name in unit.get(relation, "").split()}
     wanting = () if claim.name.startswith("kubelet") else unit.get("WantedBy", "").split()
-    names = [
-        name
-        for name in sorted({*needing, *wanting})
-        if name.endswith(".service")
-        and not _is_claimed(context, name)
-        and not _is_masked(context, name)
-    ]
+    services = (name for name in sorted({*needing, *wanting}) if name.endswith(".service"))
+    names = [n for n in services if not _is_claimed(context, n) and not _is_masked(context, n)]
     for name, user in systemd.show(names, "ActiveState", *_USER_PROPERTIES).items():
         sockets = [s for s in user.get("TriggeredBy", "").split() if s.endswith(".socket")]
         if name not in needing and user["SubState"] == "exited":
@@ -96,9 +91,8 @@ def _will_stop(context: Context, unit: str) -> bool:
 def _other_namespaces(context: Context) -> Iterator[str]:
     """containerd's namespaces with a live container, read from its files in case it is down."""
     for namespace in sorted(os.listdir(TASKS)) if os.path.isdir(TASKS) else ():
-        if namespace == NODE_NAMESPACE or (
-            namespace == "moby" and _will_stop(context, "docker.service")
-        ):
+        stops_with_docker = namespace == "moby" and _will_stop(context, "docker.service")
+        if namespace == NODE_NAMESPACE or stops_with_docker:
             continue
         with suppress(FileNotFoundError, NotADirectoryError):
             tasks = os.listdir(f"{TASKS}/{namespace}")

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import os
 import re
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 
 from hostundo.undo.kinds.files.reading import file_chunks
 from hostundo.undo.node.claims import Claim
+from hostundo.undo.system import processes
 from hostundo.undo.system.kernel import kernel_lines
 from hostundo.undo.system.programs import decode
 from hostundo.undo.system.walk import Item, type_of
@@ -27,7 +27,7 @@ def spare(selected: Mapping[str, Claim], notes: Mapping[str, str]) -> dict[str, 
 def cgroups_outside_pods() -> str:
     """The cgroups outside the pods', as text. A container's cgroup has its id in its name."""
     found = set()
-    for pid in filter(str.isdigit, os.listdir("/proc")):
+    for pid in processes.every():
         with suppress(ProcessLookupError):
             found.update(kernel_lines(f"/proc/{pid}/cgroup"))
     return "\n".join(cgroup for cgroup in found if "kubepods" not in cgroup)

@@ -13,7 +13,7 @@ from hostundo.undo.node.mount_owners import node_mounts
 from hostundo.undo.node.products import Products
 from hostundo.undo.system import packages
 from hostundo.undo.system.folders import ancestors, follow_links, lineage, within
-from hostundo.undo.system.mounts import Mount, read_mounts
+from hostundo.undo.system.mounts import read_mounts
 from hostundo.undo.system.walk import LONGEST_PATH, Item, Met, Size, measure, type_of, walk
 
 LIMIT = Size(paths=2_000, bytes=100 << 20)
@@ -32,9 +32,7 @@ class Survey:
         self.earlier = of_sort(logged(context), *PATHS)
         table = read_mounts()
         theirs = node_mounts(table, self.earlier)
-        self.mounts: list[Mount] = [
-            mount for mount in table if within(mount.point, self.root) and mount not in theirs
-        ]
+        self.mounts = [m.point for m in table if within(m.point, self.root) and m not in theirs]
         # Where an earlier claim reaches, what it recorded holds, and the rest is the node's.
         self.inherited: dict[str, State] = {}
         self.closed = {mount.point for mount in table if mount.point != self.root}
@@ -44,8 +42,7 @@ class Survey:
     def _inherit(self, earlier: Claim) -> None:
         root, files = earlier.record["root"], earlier.record["files"]
         if within(self.root, root):
-            closed_above = [path for path in ancestors(self.root) if files.get(path) == CLOSED]
-            if closed_above or earlier.record["too_large"] or files.get(self.root) == CLOSED:
+            if earlier.record["too_large"] or CLOSED in map(files.get, lineage(self.root)):
                 return
             self.closed.add(self.root)
         elif within(root, self.root):
@@ -74,7 +71,7 @@ class Survey:
         self.require_choice(size := self.size())
         too_large = not size.whole
         files = self._foreign() if too_large else {**self._files(), **self.inherited}
-        files.update({mount.point: CLOSED for mount in self.mounts if mount.point != self.root})
+        files.update({point: CLOSED for point in self.mounts if point != self.root})
         absent = {folder for claim in self.earlier for folder in claim.record["missing"]}
         absent.update(key.id for key in self.context.entries if self._made_by_us(key.id))
         above = ancestors(self.root)
@@ -82,7 +79,7 @@ class Survey:
             "root": self.root,
             "files": files,
             "too_large": too_large,
-            "mounts": [mount.point for mount in self.mounts],
+            "mounts": self.mounts,
             "missing": [up for up in above if up in absent or not os.path.lexists(up)],
             "packages": _packages(list(files)),
         }

@@ -1,10 +1,10 @@
-"""Brings one claimed path back to what was there when it was claimed."""
+"""Brings claimed paths back to what was there when they were claimed."""
 
 from __future__ import annotations
 
 import os
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 
 from hostundo.undo.kinds.files.reading import file_chunks, read_path, same_path
 from hostundo.undo.kinds.files.staging import Write
@@ -13,11 +13,13 @@ from hostundo.undo.model import Entry, HostundoError, Key, State, Step
 from hostundo.undo.model.phrases import count, first_few
 from hostundo.undo.model.reports import Deleted, Rescued
 from hostundo.undo.node import moving
+from hostundo.undo.node.claims import PATHS, Claim, of_sort
 from hostundo.undo.node.remover import remove
-from hostundo.undo.node.tree import Tree
+from hostundo.undo.node.survey import our_files
+from hostundo.undo.node.tree import Tree, Trees
 from hostundo.undo.store import rescue
-from hostundo.undo.system import systemd
-from hostundo.undo.system.folders import follow_links, lineage
+from hostundo.undo.system import disk, systemd
+from hostundo.undo.system.folders import follow_links, lineage, within
 from hostundo.undo.system.walk import IsClosed, Item, Met, Size, measure
 
 _UNDELETABLE = "see why with `lsattr` and `findmnt -T` on it, put that right, and run this again"
@@ -26,7 +28,7 @@ _MEASURED = Size(100_000, sys.maxsize)
 
 
 class Wipe:
-    """Its phases are `destroy_copies`, `delete` and `finish`. Each can be repeated after a kill."""
+    """One path's wipe: `destroy_copies`, `delete`, `finish`. Each can be repeated after a kill."""
 
     def __init__(self, tree: Tree) -> None:
         self.tree, self.step, self.context = tree, tree.claim.step, tree.trees.context
@@ -199,3 +201,48 @@ class Wipe:
         else:
             os.symlink(found["link"], place := rescue.place_for(path))
             self.step.rescued.append(rescue.secure(place))
+
+
+def wipe_paths(trees: Trees, *sorts: str) -> None:
+    claims = of_sort(trees.claims, *sorts)
+    for claim in filter(trees.is_left, claims):
+        note = "it held too much to save when it was claimed, so it is not cleaned"
+        claim.step.notes.append(note)
+    wipes = []
+    for claim in (claim for claim in claims if not trees.is_left(claim)):
+        with claim.step.trying():
+            if (wipe := Wipe(Tree(trees, claim))).is_possible():
+                wipe.tree.learn_credentials()
+                wipes.append(wipe)
+    trees.credentials.remember()
+    # Copies are known by the originals, so they all go before any original does.
+    for phase in (Wipe.destroy_copies, Wipe.delete, Wipe.finish):
+        for wipe in wipes:
+            with wipe.tree.claim.step.trying():
+                if not wipe.tree.claim.step.leftovers:
+                    phase(wipe)
+    for claim in claims:
+        for folder in sorted(claim.record["missing"], reverse=True):
+            if folder not in trees.packaged and folder not in trees.ours:
+                with claim.step.trying():
+                    disk.remove_if_empty(folder)
+    # Or a power cut could bring back a node that the log no longer knows.
+    places = {place for claim in claims for place in lineage(claim.record["root"])}
+    disk.sync(place for place in places if not os.path.islink(place))
+
+
+def wipe_after_undo(trees: Trees, steps: Mapping[Key, Step]) -> None:
+    """Take what our own files kept alive, and the node's files that they had replaced."""
+    files = our_files(trees.context)
+    for claim in trees.claims:
+        for file in (file for file in files if within(file, claim.record["root"])):
+            later = [s for s in map(steps.get, files[file]) if s and _undone_since(s, claim)]
+            if len(later) == len(files[file]) and not trees.is_left(claim):
+                trees.ours.discard(file)
+                for step in later:
+                    step.left_alone = True  # the claim reads it back instead
+    wipe_paths(trees, *PATHS)
+
+
+def _undone_since(step: Step, claim: Claim) -> bool:
+    return step.undo and not step.leftovers and step.entry.first_run > claim.step.entry.first_run

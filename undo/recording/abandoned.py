@@ -35,9 +35,8 @@ def close_first(action: Callable[[Request, Host], Report], request: Request, hos
             guard.require_none_pending()  # before closing what may be another's recording
         with locked():
             closed = close_late(host)
-            leftovers = (
-                uninstall.tidy_after_undo(host) if "name" in closed and not guard.pending() else []
-            )
+            may_tidy = "name" in closed and not guard.pending()
+            leftovers = uninstall.tidy_after_undo(host) if may_tidy else []
     except EXPECTED as error:
         if not request.get("forget") or getattr(error, "code", "") in _PASSING:
             raise

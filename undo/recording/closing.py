@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+from collections import Counter
 from contextlib import suppress
 from typing import Any
 
@@ -13,16 +14,16 @@ from hostundo.undo.engine.unused import discard_unused
 from hostundo.undo.kinds.edit.kind import Edit
 from hostundo.undo.kinds.files.reading import file_chunks
 from hostundo.undo.kinds.path import rows
-from hostundo.undo.model import Entry, Key, Report, State
-from hostundo.undo.model.reports import Rescued
+from hostundo.undo.model import Description, Entry, Key, Report, State, Step
+from hostundo.undo.model.reports import Rescued, ShownStep
 from hostundo.undo.recording import manifest as on_disk
-from hostundo.undo.recording.describing import steps_of
 from hostundo.undo.recording.findings import Findings
 from hostundo.undo.recording.live import Altered
 from hostundo.undo.runtime import space
 from hostundo.undo.store import rescue
 from hostundo.undo.store.ledger import Ledger, entry_record
 from hostundo.undo.store.log import Record
+from hostundo.undo.system.folders import lineage
 from hostundo.undo.system.programs import decode
 
 
@@ -36,7 +37,7 @@ def close(host: Host, header: State, *, late: bool, **about: Any) -> Report:
         manifest, context = on_disk.load(), PlanContext(host, "record")
         findings = Findings(context, manifest)
         packaged = findings.packaged
-        report |= {"steps": steps_of(context, findings.altered), "packages": packaged.names}
+        report |= {"steps": _steps_of(context, findings.altered), "packages": packaged.names}
         report |= {"not_undoable": findings.lost, "differences": findings.others}
         report |= {"users": packaged.accounts["users"], "groups": packaged.accounts["groups"]}
         if findings.altered or packaged.names:
@@ -151,3 +152,37 @@ class _Run:
             last_run=self.number,
             before=one.before,
         )
+
+
+def _steps_of(context: PlanContext, altered: list[Altered]) -> list[ShownStep]:
+    """The changes as a report's steps. A tree that came or went is one. No content is shown."""
+    described = {one.key: _describe(context, one) for one in altered}
+    whole = {
+        key.id: found.action
+        for key, found in described.items()
+        if key.kind == "path" and found and found.action != "update"
+    }
+    tops = {p: [up for up in lineage(p) if whole.get(up) == whole[p]][-1] for p in whole}
+    sizes = Counter(tops.values())
+    steps: list[ShownStep] = []
+    for key, description in described.items():
+        is_tree = key.kind == "path" and key.id in tops
+        if description and (not is_tree or tops[key.id] == key.id):
+            below = sizes[key.id] - 1 if is_tree else 0
+            title = f"{key.id}, and {below:,} more below it" if below else key.id
+            steps.append({**description.shown(key), "title": title, "destructive": ""})
+    return steps
+
+
+def _describe(context: PlanContext, one: Altered) -> Description | None:
+    old, new, kind = one.before, one.after, context.kind(one.key.kind)
+    if one.key.kind != "path":
+        step = Step(one.key, Entry(), {}, {}, found=old, target=new, triggered=one.restarted)
+        step.differs = not kind.same(old, new)
+        return kind.describe(step)
+    if "absent" in (old["type"], new["type"]):
+        return Description("create" if old["type"] == "absent" else "delete")
+    names = ("type", "link", "mode", "owner", "group", "size")
+    return Description(
+        fields=[(n, old[n], new[n]) for n in names if n in old and old[n] != new.get(n, old[n])]
+    )

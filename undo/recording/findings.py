@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from functools import partial
 
 from hostundo.undo.engine.context import PlanContext
 from hostundo.undo.kinds.files.reading import ABSENT, same_path
@@ -39,14 +38,14 @@ class Findings:
         rebooted = old["boot"] != new["boot"]
         # A failure here leaves the recording open, since closing it would discard the originals.
         self._take(_paths(manifest, rebooted))
-        self._add("unit", partial(live.units, context, then, old, new, differences))
+        self._add("unit", live.units(context, then, old, new, differences))
         if not rebooted:  # or else the live state that the command left is gone
             with suppress(*EXPECTED):  # the units are then reported as unread
                 self.reloaded = live.reloaded(then)
-            self._add("sysctl", partial(live.sysctls, old, new, differences))
-            self._add("ruleset", partial(live.tables, context, then))
+            self._add("sysctl", live.sysctls(old, new, differences))
+            self._add("ruleset", live.tables(context, then))
             for kind in live.NETWORK:
-                self._add(kind, partial(live.network, context, then, kind))
+                self._add(kind, live.network(context, then, kind))
         self._trees = {one.key.id for one in self.altered if one.after == TREE}
         ours = {key.id for key in context.entries if key.kind == "table"}
         self.others = [
@@ -55,9 +54,9 @@ class Findings:
             if (found["kind"] == "nftables" and found["id"] in ours) or not self._covers(found)
         ]
 
-    def _add(self, kind: str, find: Callable[[], Iterable[Altered]]) -> None:
+    def _add(self, kind: str, found: Iterator[Altered]) -> None:
         try:
-            self._take(list(find()))
+            self._take(list(found))  # it is a generator, so the host is read here
         except EXPECTED as error:
             self._lose(Key(kind, "*"), f"what changed could not be read: {explain(error)}")
 

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import json
 from collections.abc import Iterator
+from contextlib import suppress
 
 from hostundo.undo.engine.context import PlanContext
 from hostundo.undo.kinds.files.reading import file_chunks
@@ -54,12 +55,10 @@ def save(context: PlanContext, header: State, tops: list[str]) -> None:
                 content, at = states[path].get("content"), file.tell()
                 if content is None or content in offsets:
                     break
-                try:
+                with suppress(FileNotFoundError):
                     if digest_chunks(copied(path)) == content:
                         offsets[content] = at
                         break
-                except FileNotFoundError:
-                    pass
                 states[path] = paths.read(path)
             else:
                 states[path] = {"unsaved": "it kept changing while it was being saved"}

@@ -2,9 +2,13 @@
 
 from __future__ import annotations
 
+from hashlib import sha256
 from typing import Any
 
+from hostundo.undo.system.programs import encode
+
 FORMAT = 1
+LINE_LIMIT = 2000  # a longer listing is folded into its length and hash
 ROOTS = ("/etc", "/opt", "/run", "/usr/local", "/var/lib")
 # Stands for a firewall table that only its twin in the other section lists.
 ELSEWHERE = {"listed": "elsewhere"}
@@ -21,3 +25,11 @@ def iptables_twin(table: str) -> str | None:
     if family in ("ip", "ip6") and name in ("filter", "nat", "mangle", "raw", "security"):
         return f"nft {'ipv4' if family == 'ip' else 'ipv6'} {name}"
     return None
+
+
+def digest(lines: list[str]) -> dict[str, Any]:
+    return {"count": len(lines), "sha256": sha256(encode("\n".join(lines))).hexdigest()}
+
+
+def listed(lines: list[str]) -> dict[str, Any]:
+    return {"lines": lines} if len(lines) <= LINE_LIMIT else digest(lines)

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable
 from threading import Thread
 
 from hostundo.undo.model import EXPECTED, HostundoError, explain
-from hostundo.undo.snapshot import FORMAT, ROOTS, Section, Snapshot, ipvs, network, system, traffic
+from hostundo.undo.snapshot import FORMAT, ROOTS, Section, Snapshot, network, system, traffic
 from hostundo.undo.snapshot.allowlist import HOST_FILE, Allowlist, built_in, of_host
 from hostundo.undo.snapshot.files import Walk
 from hostundo.undo.snapshot.firewall import firewall, ipsets
@@ -79,7 +79,7 @@ def _capture(deep: bool, paths: list[str], entries: list[str], unknown: dict[str
     add("mount", lambda: system.mount_points(mounts))
     add("netns", lambda: system.network_namespaces(mounts))
     add("bpf", lambda: system.bpf_pins(mounts, unknown))
-    add("ipvs", ipvs.virtual_services)
+    add("ipvs", network.virtual_services)
     add("tc", lambda: traffic.tc(unknown))
     add("xdp", traffic.xdp)
     add("tcx", traffic.tcx)

@@ -115,7 +115,6 @@ def _without_echoes(differences: list[Difference], allowlist: Allowlist) -> list
         for found in differences
         if found["kind"] == "link" and None in (found["before"], found["after"])
     }
-
     with_xdp = {found["id"].split()[0] for found in differences if found["kind"] == "xdp"}
 
     def is_echo(found: Difference) -> bool:

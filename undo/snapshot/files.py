@@ -91,9 +91,8 @@ class Walk:
             if real != folder:
                 # The mount table knows what is below by its real name.
                 prefix = os.path.join(real, name) + "/"
-                below = {
-                    path + p[len(prefix) - 1 :] for p in self._mount_points if p.startswith(prefix)
-                }
+                points = (point for point in self._mount_points if point.startswith(prefix))
+                below = {f"{path}/{point.removeprefix(prefix)}" for point in points}
                 self._mount_points |= below
                 self._closed |= below
             self._add_bulk(path) if bulk else self.add_tree(path)

@@ -12,10 +12,9 @@ from collections.abc import Callable
 
 from hostundo.undo.kinds.firewall import iptables
 from hostundo.undo.kinds.firewall.netlink import table_headers
-from hostundo.undo.snapshot import ELSEWHERE, Section, iptables_twin
-from hostundo.undo.snapshot.listing import listed
+from hostundo.undo.snapshot import ELSEWHERE, Section, iptables_twin, listed
 from hostundo.undo.system.kernel import is_dormant, legacy_tables
-from hostundo.undo.system.programs import find_program, run
+from hostundo.undo.system.programs import find_program, host_module, run
 
 VERSIONS = {"ip": "ipv4", "ip6": "ipv6"}
 BUILT_IN_CHAINS = ("INPUT", "OUTPUT", "FORWARD", "PREROUTING", "POSTROUTING")
@@ -77,8 +76,6 @@ def _find_nft() -> Callable[[str], str] | None:
     """The program runs beside the walk, so it is preferred to the binding."""
     if find_program("nft"):
         return lambda command: run(["nft", "--stateless", command]).output
-    from hostundo.undo.system.programs import host_module
-
     if host_module("nftables") is None:
         return None
     return lambda command: run([sys.executable, "-I", "-B", "-c", _LIST, command]).output

@@ -1,14 +1,15 @@
-"""The sections for links, addresses, routes and rules, in both IP families."""
+"""The sections for links, addresses, routes, rules and IPVS, in both IP families."""
 
 from __future__ import annotations
 
+import _socket
 import json
 import os
 import re
 from typing import Any
 
-from hostundo.undo.snapshot import Section
-from hostundo.undo.snapshot.listing import LINE_LIMIT, digest
+from hostundo.undo.snapshot import LINE_LIMIT, Section, digest, listed
+from hostundo.undo.system.kernel import kernel_lines
 from hostundo.undo.system.programs import run
 
 LINK_FIELDS = {
@@ -20,6 +21,7 @@ CARRIER_FLAGS = ("LOWER_UP", "NO-CARRIER", "DORMANT", "M-DOWN", "UP")
 RUNNING_DETAILS = (
     "root_", "bridge_id", "topology_change", "fdb_n_learned", "active_slave", "ad_info",
 )  # fmt: skip
+IPVS_HEADING_LINES = 3
 
 
 def links_and_addresses() -> dict[str, Section]:
@@ -94,3 +96,34 @@ def _one_line(family: int, line: str) -> str:
 
 def _families() -> tuple[int, ...]:
     return (4, 6) if os.path.exists("/proc/net/if_inet6") else (4,)
+
+
+def virtual_services() -> Section:
+    """Each virtual service, with its real servers as lines. Connection counts are left out.
+
+    They are read from /proc, since asking over netlink would load ip_vs.
+    """
+    settings: dict[str, str] = {}
+    servers: dict[str, list[str]] = {}
+    service = ""
+    for line in kernel_lines("/proc/net/ip_vs")[IPVS_HEADING_LINES:]:
+        first, address, *rest = line.lower().split()
+        if first == "->":
+            servers[service].append(f"{_endpoint(address)} {rest[0]} weight {rest[1]}")
+        else:
+            is_mark = first == "fwm"
+            service = f"fwmark {int(address, 16)}" if is_mark else f"{first} {_endpoint(address)}"
+            settings[service] = " ".join(rest)
+            # /proc spells a mark alike in both IP families, so a name may come twice.
+            servers.setdefault(service, [])
+    return {
+        name: {"scheduler": settings[name], **listed(sorted(servers[name]))} for name in servers
+    }
+
+
+def _endpoint(hexadecimal: str) -> str:
+    address, _, port = hexadecimal.rpartition(":")
+    packed = bytes.fromhex(address.strip("[]").replace(":", ""))
+    if len(packed) == 4:
+        return f"{_socket.inet_ntop(_socket.AF_INET, packed)}:{int(port, 16)}"
+    return f"[{_socket.inet_ntop(_socket.AF_INET6, packed)}]:{int(port, 16)}"

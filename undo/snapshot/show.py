@@ -33,19 +33,13 @@ def lines(differences: list[Difference], *, whole: bool = False) -> list[Line]:
             (mark, text), *details = _describe(difference)
             if below:
                 text += f", and {below:,} more below it"
+            cause = difference.get("cause")
             if difference.get("package"):
                 text += f" [package {difference['package']}]"
-            elif (
-                whole
-                and kind != "package"
-                and (cause := difference.get("cause"))
-                and cause["names"]
-            ):
+            elif whole and kind != "package" and cause and cause["names"]:
                 text += f" [{cause['kind']} {', '.join(cause['names'])}]"
-            if not whole and len(details) > SHOWN_RULES:
-                details[SHOWN_RULES:] = [
-                    ("~", f"    and {len(details) - SHOWN_RULES:,} more lines")
-                ]
+            if not whole and (more := len(details) - SHOWN_RULES) > 0:
+                details[SHOWN_RULES:] = [("~", f"    and {more:,} more lines")]
             shown += [(mark, text), *details]
     return shown
 
@@ -109,9 +103,8 @@ def _describe(difference: Difference) -> list[Line]:
 
 def _with_count(value: dict[str, Any], other: dict[str, Any]) -> dict[str, Any]:
     """Against a folded listing, only the number of lines can be shown."""
-    return (
-        {**value, "count": len(value["lines"])} if "lines" in value and "count" in other else value
-    )
+    against_folded = "lines" in value and "count" in other
+    return {**value, "count": len(value["lines"])} if against_folded else value
 
 
 def _change(field: str, old: Any, new: Any) -> str:
@@ -140,9 +133,8 @@ def _rule_lines(old: dict[str, Any], new: dict[str, Any]) -> list[Line]:
 
     before, after = old.get("lines", []), new.get("lines", [])
     shown = []
-    for action, start, end, new_start, new_end in SequenceMatcher(
-        None, before, after
-    ).get_opcodes():
+    edits = SequenceMatcher(None, before, after).get_opcodes()
+    for action, start, end, new_start, new_end in edits:
         if action != "equal":
             shown += [("-", f"    {line}") for line in before[start:end]]
             shown += [("+", f"    {line}") for line in after[new_start:new_end]]

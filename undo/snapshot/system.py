@@ -7,10 +7,9 @@ import re
 import stat
 from collections.abc import Callable
 
-from hostundo.undo.snapshot import IDLE_UNIT, Section
+from hostundo.undo.snapshot import IDLE_UNIT, Section, digest
 from hostundo.undo.snapshot.allowlist import Allowlist
 from hostundo.undo.snapshot.files import Walk
-from hostundo.undo.snapshot.listing import digest
 from hostundo.undo.system import packages
 from hostundo.undo.system.kernel import loaded_modules, swap_areas
 from hostundo.undo.system.mounts import Mount

@@ -10,8 +10,7 @@ import errno
 import re
 import struct
 
-from hostundo.undo.snapshot import Section
-from hostundo.undo.snapshot.listing import listed
+from hostundo.undo.snapshot import Section, listed
 from hostundo.undo.system.container import in_container
 from hostundo.undo.system.netlink import dump, each, text
 from hostundo.undo.system.programs import find_program, run
@@ -24,6 +23,8 @@ ROOT, INGRESS = 0xFFFFFFFF, 0xFFFFFFF1  # the parents of a link's own two qdiscs
 FILTER_PARENTS = {"root": 0, "ingress": 0xFFFFFFF2, "egress": 0xFFFFFFF3}
 XDP_MODES = {5: "driver", 6: "generic", 7: "offload"}
 TCX_HOOKS = {"ingress": 46, "egress": 47}
+# The kernel has no bpf call, or no such hook; or the link has just gone.
+NOTHING_THERE = (errno.ENOSYS, errno.EINVAL, errno.ENODEV, errno.ENOENT)
 # Numbers that the kernel hands out, and counts of users.
 MOVING_NUMBERS = r"\b(id|index|ref|bind) \d+|(?<=police) 0x\w+"
 
@@ -68,29 +69,44 @@ def xdp() -> Section:
 
 
 def _xdp_program(program_id: int) -> str:
-    from hostundo.undo.snapshot.bpf_programs import describe
-
     try:
-        return describe(program_id)
+        return _describe(program_id)
     except PermissionError:
         return f"id {program_id}"
 
 
 def tcx() -> Section | None:
     """None in a container that may not call bpf: it can neither see such programs nor add any."""
-    from hostundo.undo.snapshot.bpf_programs import attached, describe
-
     found: Section = {}
     try:
         for index, link in _socket.if_nameindex():
             for direction, hook in TCX_HOOKS.items():
-                if ids := attached(index, hook):
-                    found[f"{link} {direction}"] = listed(list(map(describe, ids)))
+                if ids := _attached(index, hook):
+                    found[f"{link} {direction}"] = listed(list(map(_describe, ids)))
     except PermissionError:
         if in_container():
             return None
         raise
     return found
+
+
+def _attached(link_index: int, hook: int) -> list[int]:
+    from hostundo.undo.system import bpf
+
+    try:
+        return bpf.query(link_index, hook)
+    except OSError as error:
+        if error.errno not in NOTHING_THERE:
+            raise
+        return []
+
+
+def _describe(program_id: int) -> str:
+    """A program's name and the hash of its code. Unlike its id, they outlast a reload."""
+    from hostundo.undo.system import bpf
+
+    name, tag, _ = bpf.program_info(program_id)
+    return f"{name or 'unnamed'} tag {tag.hex()}"
 
 
 def _dump(type_: int, header: bytes) -> list[tuple[bytes, dict[int, bytes]]]:
