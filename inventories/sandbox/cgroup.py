@@ -39,13 +39,10 @@ class Cgroup:
         usage = dict(line.split() for line in (self.path / "cpu.stat").read_text().splitlines())
         return int(usage["usage_usec"]) / 1e6
 
-    def freeze(self) -> None:
-        (self.path / "cgroup.freeze").write_text("1")
-        self._wait_for("frozen 1")
-
-    def thaw(self) -> None:
-        (self.path / "cgroup.freeze").write_text("0")
-        self._wait_for("frozen 0")
+    def set_frozen(self, frozen: bool) -> None:
+        (self.path / "cgroup.freeze").write_text(f"{frozen:d}")
+        events, event = self.path / "cgroup.events", f"frozen {frozen:d}"
+        wait_until(lambda: event in events.read_text(), f"{self.path} to report {event}")
 
     def remove(self) -> None:
         """Kill every process in the group and below it, then delete the groups."""
@@ -59,7 +56,3 @@ class Cgroup:
             return not self.path.exists()
 
         wait_until(removed, f"the processes in {self.path} to end")
-
-    def _wait_for(self, event: str) -> None:
-        events = self.path / "cgroup.events"
-        wait_until(lambda: event in events.read_text(), f"{self.path} to report {event}")

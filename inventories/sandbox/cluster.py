@@ -1,7 +1,5 @@
 """A real Kubernetes control plane on a container host, and virtual machines that join it."""
 
-from __future__ import annotations
-
 import json
 import re
 import shlex

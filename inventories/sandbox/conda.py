@@ -1,7 +1,5 @@
 """Programs of a node and a control plane that Debian does not package, from conda-forge."""
 
-from __future__ import annotations
-
 import shutil
 from pathlib import Path
 

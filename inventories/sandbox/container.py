@@ -1,7 +1,5 @@
 """A host that is an overlay of an image, booted by systemd-nspawn on the machine's kernel."""
 
-from __future__ import annotations
-
 import os
 import shlex
 from collections.abc import Sequence
@@ -85,10 +83,10 @@ class Container(Host):
 
     def freeze(self) -> None:
         """Suspend every process, as on a host that hangs. `run` hangs too, until `thaw`."""
-        self._cgroup.freeze()
+        self._cgroup.set_frozen(True)
 
     def thaw(self) -> None:
-        self._cgroup.thaw()
+        self._cgroup.set_frozen(False)
 
     def _init_scope(self) -> Cgroup:
         return self._cgroup / "payload/init.scope"

@@ -1,7 +1,5 @@
 """The folder, cgroup and namespaces that hold one sandbox, and end with its owner."""
 
-from __future__ import annotations
-
 import fcntl
 import os
 import re

@@ -1,7 +1,5 @@
 """What every sandbox host can do, whether container or virtual machine."""
 
-from __future__ import annotations
-
 import shlex
 import shutil
 import subprocess

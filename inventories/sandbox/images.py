@@ -1,7 +1,5 @@
 """Root file systems for sandbox hosts, built once from Debian's packages."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from pathlib import Path
 

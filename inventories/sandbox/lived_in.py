@@ -1,7 +1,5 @@
 """What a host has gathered after years of service: firewalls, Docker, swap and tuning."""
 
-from __future__ import annotations
-
 UNITS = "/usr/lib/systemd/system"
 
 NFTABLES = """\

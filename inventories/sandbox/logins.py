@@ -1,7 +1,5 @@
 """The controller's SSH key, known hosts and configuration."""
 
-from __future__ import annotations
-
 import shlex
 from collections.abc import Sequence
 from pathlib import Path

@@ -1,7 +1,5 @@
 """What sandboxes need of the machine that they run on: root, a cache and some programs."""
 
-from __future__ import annotations
-
 import fcntl
 import hashlib
 import os

@@ -4,8 +4,6 @@ relay.py pipe ADDRESS        joins standard input and output to a host
 relay.py delay NETWORK MS    joins 127.0.x.y to NETWORK.x.y, with that round trip
 """
 
-from __future__ import annotations
-
 import os
 import queue
 import select

@@ -142,23 +142,20 @@ class Sandbox:
 
     def _add(self, kind: type[SomeHost], name: str | None) -> SomeHost:
         with self._adding:
-            return self._add_alone(kind, name)
-
-    def _add_alone(self, kind: type[SomeHost], name: str | None) -> SomeHost:
-        # SSH clients read every entry at each start, so discarded hosts are dropped.
-        self._hosts = {host.name: host for host in self._hosts.values() if not host.discarded}
-        number = next(self._numbers)
-        name = name or f"host{number}"
-        if not re.fullmatch(r"[a-z]([a-z0-9-]{0,30}[a-z0-9])?", name):
-            raise HostundoError(
-                f"{name!r} cannot name a sandbox host",
-                fix="Use up to 32 lower-case letters, digits and inner hyphens.",
-            )
-        if name in self._hosts:
-            raise HostundoError(f"this sandbox already has a host named {name}")
-        self._hosts[name] = host = kind(self._enclosure, name, number)
-        self._logins.publish([self._login(known) for known in self._hosts.values()])
-        return host
+            # SSH clients read every entry at each start, so discarded hosts are dropped.
+            self._hosts = {host.name: host for host in self._hosts.values() if not host.discarded}
+            number = next(self._numbers)
+            name = name or f"host{number}"
+            if not re.fullmatch(r"[a-z]([a-z0-9-]{0,30}[a-z0-9])?", name):
+                raise HostundoError(
+                    f"{name!r} cannot name a sandbox host",
+                    fix="Use up to 32 lower-case letters, digits and inner hyphens.",
+                )
+            if name in self._hosts:
+                raise HostundoError(f"this sandbox already has a host named {name}")
+            self._hosts[name] = host = kind(self._enclosure, name, number)
+            self._logins.publish([self._login(known) for known in self._hosts.values()])
+            return host
 
     def _login(self, host: Host) -> Login:
         address = host.address.replace(NETWORK, "127.0", 1) if self._relay else host.address

@@ -1,7 +1,5 @@
 """A host with a kernel of its own, for modules, swap, every sysctl and power cuts."""
 
-from __future__ import annotations
-
 import shlex
 import time
 from contextlib import suppress

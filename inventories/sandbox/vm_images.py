@@ -1,7 +1,5 @@
 """Virtual machines that were booted once and saved, so that each new one only has to resume."""
 
-from __future__ import annotations
-
 import shutil
 import socket
 import subprocess

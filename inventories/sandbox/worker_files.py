@@ -1,7 +1,5 @@
 """What a worker has besides its programs: the kubelet's packaging, and one container image."""
 
-from __future__ import annotations
-
 import hashlib
 import io
 import json
