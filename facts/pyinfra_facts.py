@@ -8,8 +8,7 @@ from pyinfra.connectors.util import CommandOutput, OutputLine
 
 from hostundo.facts.transport.pyinfra_engine import PyinfraEngine
 from hostundo.undo.cli.output.report import report_lines
-from hostundo.undo.model import Request
-from hostundo.undo.model.phrases import printable
+from hostundo.undo.model import Request, printable
 
 
 class _EngineFact(FactBase[Any]):

@@ -8,9 +8,7 @@ from typing import Any
 from hostundo.facts.transport.payload import Payload
 from hostundo.facts.transport.testinfra_engine import TestinfraEngine
 from hostundo.undo.cli.output.report import report_lines
-from hostundo.undo.model import HostundoError, Report, Request
-from hostundo.undo.model.phrases import count, printable
-from hostundo.undo.model.reports import Difference
+from hostundo.undo.model import Difference, HostundoError, Report, Request, count, printable
 from hostundo.undo.snapshot import Snapshot, show
 from hostundo.undo.snapshot.compare import compare
 from hostundo.undo.snapshot.format import dumps, loads

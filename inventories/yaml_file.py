@@ -14,8 +14,7 @@ import yaml
 from hostundo.operations.base.discretion import HIDDEN
 from hostundo.operations.base.problems import UNKNOWN_KEY, Place, Problem, unknown_key
 from hostundo.operations.base.values import Scalar
-from hostundo.undo.model import HostundoError, explain
-from hostundo.undo.model.phrases import in_units
+from hostundo.undo.model import HostundoError, explain, in_units
 
 SIZE_LIMIT = 16 << 20
 DEPTH_LIMIT = 64

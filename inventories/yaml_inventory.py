@@ -10,14 +10,7 @@ from pyinfra.api.arguments import all_global_arguments
 from pyinfra.api.util import raise_if_bad_type
 from pyinfra.connectors.ssh import ConnectorData
 
-from hostundo.inventories.names import (
-    NOT_A_HOST,
-    PATH_SETTINGS,
-    Data,
-    Groups,
-    is_host_name,
-    setting_problem,
-)
+from hostundo.inventories import names
 from hostundo.inventories.yaml_file import Document, map_strings, read_yaml
 from hostundo.operations.base.problems import Place
 from hostundo.operations.base.values import AMBIGUOUS, is_ambiguous
@@ -31,12 +24,12 @@ _TYPE_NAMES = {
 }
 
 
-def read_groups(file: str) -> Groups:
+def read_groups(file: str) -> names.Groups:
     """Every host is in the group `all`, in the order in which the file first names them."""
     document = read_yaml(file)
     top = _mapping(document, document.value, (), ("hosts", "groups", "data"))
-    groups: Groups = {}
-    hosts: dict[str, Data] = {}
+    groups: names.Groups = {}
+    hosts: dict[str, names.Data] = {}
     for key, value in top.items():
         if key == "hosts":
             _add_hosts(document, hosts, value, (key,))
@@ -55,14 +48,14 @@ def read_groups(file: str) -> Groups:
     return groups
 
 
-def read_group_data(file: str) -> Data:
+def read_group_data(file: str) -> names.Data:
     document = read_yaml(file)
     data = _data(document, document.value, ())
     document.raise_problems()
     return data
 
 
-def _mapping(document: Document, value: Any, at: Place, keys: Collection[str] = ()) -> Data:
+def _mapping(document: Document, value: Any, at: Place, keys: Collection[str] = ()) -> names.Data:
     if not isinstance(value, dict):
         if value is not None:
             such_as = f", such as {', '.join(keys)}" if keys else ""
@@ -73,11 +66,13 @@ def _mapping(document: Document, value: Any, at: Place, keys: Collection[str] = 
     return value
 
 
-def _add_hosts(document: Document, hosts: dict[str, Data], value: Any, at: Place) -> list[Any]:
+def _add_hosts(
+    document: Document, hosts: dict[str, names.Data], value: Any, at: Place
+) -> list[Any]:
     members = []
     for name, data, place in _entries(document, value, at):
-        if not isinstance(name, str) or not is_host_name(name):
-            document.add_problem(place, NOT_A_HOST)
+        if not isinstance(name, str) or not names.is_host_name(name):
+            document.add_problem(place, names.NOT_A_HOST)
             continue
         known = hosts.setdefault(str(name), {})
         for key, setting in _data(document, data, place).items():
@@ -103,7 +98,7 @@ def _entries(document: Document, value: Any, at: Place) -> Iterator[tuple[Any, A
         document.add_problem(at, "expected a list of hosts, or a mapping of hosts to data")
 
 
-def _data(document: Document, value: Any, at: Place) -> Data:
+def _data(document: Document, value: Any, at: Place) -> names.Data:
     data = {}
     for key, given in _mapping(document, value, at).items():
         # To a template, the text "no" would be true.
@@ -112,7 +107,7 @@ def _data(document: Document, value: Any, at: Place) -> Data:
         data[key] = item = map_strings(given, str)
         if problem := _check_setting(key, item):
             document.add_problem((*at, key), problem)
-        elif key in PATH_SETTINGS:
+        elif key in names.PATH_SETTINGS:
             data[key] = str(Path(document.file).absolute().parent / os.path.expanduser(item))
     return data
 
@@ -133,7 +128,7 @@ def _check_setting(key: str, value: Any) -> str | None:
         return None
     if value is None:
         return "it has no value; give it one, or delete the key"
-    if problem := setting_problem(key, value):
+    if problem := names.setting_problem(key, value):
         return problem
     try:
         raise_if_bad_type(value, _SETTINGS[key], ValueError, "")

@@ -8,8 +8,7 @@ from pydantic import BeforeValidator, Field
 from hostundo.operations.base.native import OWNER, Commands, add, host_operation
 from hostundo.operations.base.section import Expansion, section
 from hostundo.operations.base.values import Model, Name, optional
-from hostundo.undo.model import Change
-from hostundo.undo.model.phrases import in_units
+from hostundo.undo.model import Change, in_units
 
 SIZE_LIMIT = 64 << 10
 

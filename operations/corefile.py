@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
-from hostundo.undo.model.phrases import in_units
+from hostundo.undo.model import in_units
 
 INPUT_LIMIT = 256 << 10
 OUTPUT_LIMIT = 512 << 10

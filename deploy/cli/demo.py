@@ -9,7 +9,7 @@ from pathlib import Path
 
 from hostundo.inventories.sandbox import Host, Sandbox
 from hostundo.undo.cli.output.terminal import show
-from hostundo.undo.model.errors import HostundoError
+from hostundo.undo.model import HostundoError
 
 SPEC = Path(__file__).with_name("demo.yaml")
 

@@ -11,8 +11,7 @@ from hostundo.deploy.spec.loading import load_spec
 from hostundo.undo.cli import flow
 from hostundo.undo.cli.output.terminal import show
 from hostundo.undo.cli.parser import Arguments
-from hostundo.undo.model import HostundoError
-from hostundo.undo.model.phrases import count
+from hostundo.undo.model import HostundoError, count
 
 
 def plan(arguments: Arguments) -> int:

@@ -9,8 +9,7 @@ import gevent
 
 from hostundo.deploy.fleet.progress import Progress
 from hostundo.undo.cli.target import Reports
-from hostundo.undo.model import Report
-from hostundo.undo.model.phrases import count
+from hostundo.undo.model import Report, count
 
 MOST_AT_ONCE = 256
 _TICK = 0.2

@@ -8,8 +8,7 @@ from collections.abc import Collection
 
 from hostundo.undo.cli.output.hosts import fold, state_of
 from hostundo.undo.cli.output.terminal import is_lively, show
-from hostundo.undo.model import Report
-from hostundo.undo.model.phrases import printable
+from hostundo.undo.model import Report, printable
 
 _ERASE = "\r\033[K"
 

@@ -10,8 +10,7 @@ from pydantic import BaseModel, ConfigDict
 
 from hostundo.facts.transport.payload import Payload
 from hostundo.undo.cli.parser import Arguments
-from hostundo.undo.model import Change, HostundoError, State
-from hostundo.undo.model.phrases import first_few, in_units
+from hostundo.undo.model import Change, HostundoError, State, first_few, in_units
 from hostundo.undo.store.contents import digest
 from hostundo.undo.system import disk
 

@@ -8,8 +8,7 @@ from typing import Any
 from hostundo.facts.transport import wire
 from hostundo.facts.transport.guard import guarded
 from hostundo.facts.transport.payload import Payload
-from hostundo.undo.model import HostundoError, Report, Request
-from hostundo.undo.model.requests import REVERSIBLE
+from hostundo.undo.model import REVERSIBLE, HostundoError, Report, Request
 from hostundo.undo.runtime import libraries
 from hostundo.undo.runtime.guard import WINDOW
 

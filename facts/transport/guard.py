@@ -6,8 +6,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
-from hostundo.undo.model import HostundoError, Report, Request
-from hostundo.undo.model.reports import failure
+from hostundo.undo.model import HostundoError, Report, Request, failure
 from hostundo.undo.model.requests import REVERSIBLE, UNDOING
 from hostundo.undo.model.verdict import concluded, taken_back
 from hostundo.undo.runtime import guard

@@ -13,8 +13,7 @@ from pyinfra.api import State
 
 from hostundo.facts.transport.payload import Payload
 from hostundo.facts.transport.pyinfra_engine import PyinfraEngine
-from hostundo.undo.model import HostundoError, Report, Request
-from hostundo.undo.model.requests import REVERSIBLE
+from hostundo.undo.model import REVERSIBLE, HostundoError, Report, Request
 
 _FOUND_DONE = "the report was lost with the connection; a new login finds nothing left to do"
 

@@ -13,8 +13,7 @@ from types import SimpleNamespace
 from typing import Any
 
 from hostundo.facts.transport.engine import Engine, Lines
-from hostundo.undo.model import HostundoError
-from hostundo.undo.model.phrases import in_units
+from hostundo.undo.model import HostundoError, in_units
 
 # These start one local program, which hands its input on to the command.
 _PASS_INPUT = ("local", "ssh", "safe-ssh", "chroot", "lxc")

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from hostundo.inventories.sandbox.machine import wait_until
-from hostundo.undo.model.errors import HostundoError
+from hostundo.undo.model import HostundoError
 
 
 def unified_hierarchy() -> Path:

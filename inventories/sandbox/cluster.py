@@ -12,7 +12,7 @@ from hostundo.inventories.sandbox.host import Host
 from hostundo.inventories.sandbox.sandbox import Sandbox
 from hostundo.inventories.sandbox.virtual_machine import VirtualMachine
 from hostundo.inventories.sandbox.worker_files import IMAGE, IMAGE_ARCHIVE
-from hostundo.undo.model.errors import HostundoError
+from hostundo.undo.model import HostundoError
 
 ProxyMode = Literal["iptables", "ipvs", "nftables"]
 

@@ -4,7 +4,7 @@ import shutil
 from pathlib import Path
 
 from hostundo.inventories.sandbox.machine import build_step, cached
-from hostundo.undo.model.errors import HostundoError
+from hostundo.undo.model import HostundoError
 
 KUBERNETES = "1.34"
 PROGRAMS = {

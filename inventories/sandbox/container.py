@@ -10,7 +10,7 @@ from hostundo.inventories.sandbox.cgroup import Cgroup, unified_hierarchy
 from hostundo.inventories.sandbox.enclosure import CONTROLLER_ADDRESS, script_command
 from hostundo.inventories.sandbox.host import Host, lay_files, lay_links
 from hostundo.inventories.sandbox.machine import install_missing, wait_until
-from hostundo.undo.model.errors import HostundoError
+from hostundo.undo.model import HostundoError
 from hostundo.undo.system import programs
 
 INOTIFY_INSTANCES_EACH = 8

@@ -12,7 +12,7 @@ from pathlib import Path
 
 from hostundo.inventories.sandbox.cgroup import Cgroup, unified_hierarchy
 from hostundo.inventories.sandbox.machine import CACHE, install_missing, locked, require_root
-from hostundo.undo.model.errors import HostundoError
+from hostundo.undo.model import HostundoError
 from hostundo.undo.system import programs
 
 RUNNING = CACHE / "running"

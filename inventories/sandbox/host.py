@@ -10,7 +10,7 @@ from pathlib import Path, PurePosixPath
 
 from hostundo.inventories.sandbox.enclosure import NETWORK, Enclosure
 from hostundo.inventories.sandbox.logins import new_key
-from hostundo.undo.model.errors import HostundoError
+from hostundo.undo.model import HostundoError
 from hostundo.undo.system import programs
 
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from hostundo.inventories.sandbox.machine import build_step, cached, install_missing
-from hostundo.undo.model.errors import HostundoError
+from hostundo.undo.model import HostundoError
 
 RELEASES = ("bullseye", "bookworm", "trixie")
 SUDO_PASSWORD = "sandbox"

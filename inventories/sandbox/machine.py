@@ -12,7 +12,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
-from hostundo.undo.model.errors import HostundoError
+from hostundo.undo.model import HostundoError
 from hostundo.undo.system import programs
 
 CACHE = Path("/var/cache/hostundo")

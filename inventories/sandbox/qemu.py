@@ -12,7 +12,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from hostundo.inventories.sandbox.machine import cached, install_missing, wait_until
-from hostundo.undo.model.errors import HostundoError
+from hostundo.undo.model import HostundoError
 from hostundo.undo.system import programs
 
 QEMU = "qemu-system-x86_64"

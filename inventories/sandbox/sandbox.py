@@ -24,7 +24,7 @@ from hostundo.inventories.sandbox.images import root_image
 from hostundo.inventories.sandbox.logins import Login, Logins
 from hostundo.inventories.sandbox.virtual_machine import VirtualMachine
 from hostundo.inventories.sandbox.vm_images import saved_machine
-from hostundo.undo.model.errors import HostundoError
+from hostundo.undo.model import HostundoError
 from hostundo.undo.system import programs
 
 SomeHost = TypeVar("SomeHost", bound=Host)

@@ -10,7 +10,7 @@ from hostundo.inventories.sandbox.enclosure import CONTROLLER_ADDRESS
 from hostundo.inventories.sandbox.host import Host
 from hostundo.inventories.sandbox.machine import wait_until
 from hostundo.inventories.sandbox.vm_images import NETWORK_SETTINGS, SPARE_DISK_SIZE
-from hostundo.undo.model.errors import HostundoError
+from hostundo.undo.model import HostundoError
 from hostundo.undo.system import programs
 
 

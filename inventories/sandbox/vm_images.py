@@ -12,7 +12,7 @@ from hostundo.inventories.sandbox.conda import conda_program
 from hostundo.inventories.sandbox.host import lay_files, lay_links, make_parents
 from hostundo.inventories.sandbox.images import root_image
 from hostundo.inventories.sandbox.machine import build_step, cached, progress
-from hostundo.undo.model.errors import HostundoError
+from hostundo.undo.model import HostundoError
 
 PLAIN = ("udev", "e2fsprogs", "tiny-initramfs", "linux-image-cloud-amd64", "fdisk")
 NODE = (

@@ -17,7 +17,7 @@ from typing import Any
 
 from greenlet import getcurrent, settrace  # type: ignore[import-untyped]
 
-from hostundo.undo.model.phrases import in_units
+from hostundo.undo.model import in_units
 
 SECONDS = 1.0
 MEMORY = 192 << 20

@@ -24,8 +24,7 @@ from hostundo.operations.base.section import expand
 from hostundo.operations.base.values import Name
 from hostundo.undo.cli.output.report import deploy_lines, report_lines
 from hostundo.undo.cli.output.terminal import Line
-from hostundo.undo.model import EXPECTED, Report, Request
-from hostundo.undo.model.phrases import printable
+from hostundo.undo.model import EXPECTED, Report, Request, printable
 
 Parameters = ParamSpec("Parameters")
 Commands = Generator[FunctionCommand, None, None]

@@ -18,8 +18,7 @@ from jinja2.lexer import Lexer
 from hostundo.operations.base import nulls
 from hostundo.operations.base.budget import Budget, OutOfTime, spend
 from hostundo.operations.base.template_errors import UNNAMED, Unset, cause_of, place_of, too_large
-from hostundo.undo.model import HostundoError
-from hostundo.undo.model.phrases import in_units
+from hostundo.undo.model import HostundoError, in_units
 
 SIZE_LIMIT = 16 << 20
 TOKEN_LIMIT = 60_000

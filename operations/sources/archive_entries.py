@@ -17,8 +17,7 @@ from typing import IO, Any, NamedTuple
 
 from hostundo.operations.base.budget import allow
 from hostundo.operations.sources.items import MOST_ITEMS, too_large
-from hostundo.undo.model import HostundoError
-from hostundo.undo.model.phrases import in_units
+from hostundo.undo.model import HostundoError, in_units
 from hostundo.undo.store.contents import SAVE_LIMIT
 
 NAME_LIMIT = 4096

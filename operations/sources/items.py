@@ -7,8 +7,7 @@ from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
-from hostundo.undo.model import HostundoError
-from hostundo.undo.model.phrases import in_units
+from hostundo.undo.model import HostundoError, in_units
 from hostundo.undo.store.contents import SAVE_LIMIT
 
 MOST_ITEMS = 100_000

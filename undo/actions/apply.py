@@ -1,7 +1,5 @@
 """Converges one name's resources, wholly or not at all."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Iterable
 from contextlib import suppress
@@ -15,8 +13,7 @@ from hostundo.undo.engine.run import StrictRun
 from hostundo.undo.engine.unused import discard_unused
 from hostundo.undo.engine.wants import without
 from hostundo.undo.kinds.hook import hooks
-from hostundo.undo.model import HostundoError, Key, Report, Request, State
-from hostundo.undo.model.reports import Note, failure
+from hostundo.undo.model import HostundoError, Key, Note, Report, Request, State, failure
 from hostundo.undo.model.verdict import taken_back
 from hostundo.undo.runtime import guard, install, space
 from hostundo.undo.runtime.boot import await_boot

@@ -1,7 +1,5 @@
 """Writes again what a reboot has lost. The boot unit runs it."""
 
-from __future__ import annotations
-
 from hostundo.undo.engine.context import PlanContext
 from hostundo.undo.engine.host import Host
 from hostundo.undo.engine.plan import Plan

@@ -1,7 +1,5 @@
 """Takes the claimed node down to a level. The host stays prepared, and the claims stay."""
 
-from __future__ import annotations
-
 import os
 
 from hostundo.undo.actions.common import guarded

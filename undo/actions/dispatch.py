@@ -10,8 +10,7 @@ from hostundo.undo.actions import ACTIONS
 from hostundo.undo.engine.host import Host
 from hostundo.undo.engine.registry import Registry, load
 from hostundo.undo.kinds import KINDS
-from hostundo.undo.model import EXPECTED, HostundoError, Report, Request
-from hostundo.undo.model.reports import failure
+from hostundo.undo.model import EXPECTED, HostundoError, Report, Request, failure
 from hostundo.undo.model.requests import Action
 from hostundo.undo.runtime import boot_unit, libraries
 from hostundo.undo.store import places, rescue

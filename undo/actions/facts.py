@@ -1,7 +1,5 @@
 """All that sections and templates may need to know of a host before they can expand."""
 
-from __future__ import annotations
-
 import re
 import sys
 

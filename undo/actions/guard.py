@@ -1,7 +1,5 @@
 """Ends a guarded run: keeps it, takes it back, or tells what became of it."""
 
-from __future__ import annotations
-
 import math
 import os
 import time

@@ -1,7 +1,5 @@
 """Saves the watched paths and the live state, lets others work, and logs what they changed."""
 
-from __future__ import annotations
-
 import os
 
 from hostundo.undo.actions.common import guarded

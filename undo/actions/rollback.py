@@ -10,8 +10,7 @@ from hostundo.undo.actions.common.taking_back import last_run, plan_rollback, ro
 from hostundo.undo.engine.host import Host
 from hostundo.undo.engine.plan import Plan
 from hostundo.undo.engine.report import plan_report, require_approved
-from hostundo.undo.model import Report, Request
-from hostundo.undo.model.requests import REVERSIBLE
+from hostundo.undo.model import REVERSIBLE, Report, Request
 from hostundo.undo.runtime import guard
 from hostundo.undo.runtime.boot import await_boot
 from hostundo.undo.store import places

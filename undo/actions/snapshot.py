@@ -1,12 +1,9 @@
 """Captures the host, or compares it with a snapshot."""
 
-from __future__ import annotations
-
 import os
 
 from hostundo.undo.engine.host import Host
-from hostundo.undo.model import HostundoError, Report, Request
-from hostundo.undo.model.reports import Difference
+from hostundo.undo.model import Difference, HostundoError, Report, Request
 from hostundo.undo.snapshot.capture import retake, take
 from hostundo.undo.snapshot.compare import compare
 from hostundo.undo.store import places

@@ -1,7 +1,5 @@
 """Tells what is applied, and the history, from the log alone."""
 
-from __future__ import annotations
-
 from hostundo.undo.engine.host import Host
 from hostundo.undo.kinds.hook import hooks
 from hostundo.undo.model import Report, Request

@@ -1,7 +1,5 @@
 """Gets the engine ready for a request that is to come, while the host waits for its turn."""
 
-from __future__ import annotations
-
 from hostundo.undo.actions.dispatch import load_action
 from hostundo.undo.engine.context import PlanContext
 from hostundo.undo.engine.host import Host

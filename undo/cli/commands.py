@@ -1,7 +1,5 @@
 """Sends each command that needs no spec to the function that carries it out."""
 
-from __future__ import annotations
-
 import os
 import time
 from typing import cast

@@ -1,7 +1,5 @@
 """What each command does with its target: plan, ask, change, show, and give an exit status."""
 
-from __future__ import annotations
-
 import json
 import os
 import sys
@@ -15,8 +13,7 @@ from hostundo.undo.cli.output.problems import problem_lines
 from hostundo.undo.cli.output.terminal import show
 from hostundo.undo.cli.parser import Arguments
 from hostundo.undo.cli.target import Reports, Target
-from hostundo.undo.model import EXPECTED, HostundoError, Request
-from hostundo.undo.model.phrases import count, printable
+from hostundo.undo.model import EXPECTED, HostundoError, Request, count, printable
 from hostundo.undo.model.reports import Outcome, failure
 
 JSON_FORMAT = 1

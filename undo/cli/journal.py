@@ -1,13 +1,10 @@
 """Leaves a report in the system journal, since the log goes with a clean reset."""
 
-from __future__ import annotations
-
 import syslog
 
 from hostundo.undo.cli.output.folding import JOURNAL
 from hostundo.undo.cli.output.report import report_lines
-from hostundo.undo.model import Report
-from hostundo.undo.model.phrases import printable
+from hostundo.undo.model import Report, printable
 from hostundo.undo.model.reports import ShownStep
 
 

@@ -1,7 +1,5 @@
 """The command on a host: everything that needs no spec. The full command builds on it."""
 
-from __future__ import annotations
-
 import os
 import sys
 

@@ -1,7 +1,5 @@
 """Answers requests: from the command on this host, or from a controller on standard input."""
 
-from __future__ import annotations
-
 import binascii
 import json
 import os
@@ -11,8 +9,7 @@ from contextlib import suppress
 
 from hostundo.undo.actions.dispatch import dispatch, open_host
 from hostundo.undo.engine.host import Host
-from hostundo.undo.model import Report, Request
-from hostundo.undo.model.reports import failure
+from hostundo.undo.model import Report, Request, failure
 from hostundo.undo.model.requests import ANSWERED_MARK, END_MARK, REPORT_MARK
 
 _LINE = 32_000

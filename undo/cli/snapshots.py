@@ -1,7 +1,5 @@
 """The snapshot and diff commands, which also read and write files of the user's."""
 
-from __future__ import annotations
-
 import sys
 
 from hostundo.undo.actions.snapshot import differences_report

@@ -5,8 +5,7 @@ from __future__ import annotations
 from functools import cached_property
 
 from hostundo.undo.engine.registry import Registry
-from hostundo.undo.model import Request
-from hostundo.undo.model.reports import Problem
+from hostundo.undo.model import Problem, Request
 from hostundo.undo.store.contents import ContentStore
 from hostundo.undo.store.ledger import Ledger
 

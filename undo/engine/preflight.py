@@ -1,7 +1,5 @@
 """Runs the checks of the host as a whole, beyond what each kind reviews of its own resources."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Iterable, Iterator
 

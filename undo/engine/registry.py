@@ -1,7 +1,5 @@
 """The kinds that a host knows, by name. Whoever starts the engine says which they are."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable, Mapping
 from importlib import import_module
 from typing import Any

@@ -9,8 +9,7 @@ from typing import TypeVar
 from hostundo.undo.engine.plan import Plan
 from hostundo.undo.engine.run import Run, changed_by_others
 from hostundo.undo.engine.wants import DERIVED
-from hostundo.undo.model import HostundoError, Key, Report, State, Step
-from hostundo.undo.model.phrases import first_few
+from hostundo.undo.model import HostundoError, Key, Report, State, Step, first_few
 from hostundo.undo.model.reports import Leftover, Note, Problem, Rescued, ShownStep
 from hostundo.undo.store.contents import digest
 

@@ -9,11 +9,10 @@ from typing import Any
 
 from hostundo.undo.engine.plan import Plan
 from hostundo.undo.engine.run_log import RunLog
-from hostundo.undo.model import Entry, Key, Kind, Stage, State, Step
+from hostundo.undo.model import REVERSIBLE, Entry, Key, Kind, Stage, State, Step
 from hostundo.undo.model.errors import EXPECTED, HostundoError, explain
 from hostundo.undo.model.protocols import KnowsCredentials, Rescues, Saves
 from hostundo.undo.model.reports import Deleted, Leftover, Rescued
-from hostundo.undo.model.requests import REVERSIBLE
 from hostundo.undo.model.resource import REREAD_AFTER
 from hostundo.undo.store import rescue
 from hostundo.undo.store.ledger import Ledger, entry_record

@@ -1,7 +1,5 @@
 """One run's records. Nothing else writes to the log."""
 
-from __future__ import annotations
-
 import time
 from collections.abc import Callable, Iterable
 

@@ -1,7 +1,5 @@
 """What each name wants of each resource, and what is derived from that."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Mapping
 
 from hostundo.undo.engine.context import PlanContext, Wants

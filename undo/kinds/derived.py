@@ -1,7 +1,5 @@
 """Files that kinds derive, so that what is wanted holds after a reboot."""
 
-from __future__ import annotations
-
 from hostundo.undo.model import Change, Context
 
 

@@ -1,7 +1,5 @@
 """Checks of the host as a whole, and what they find."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable
 from shlex import quote
 from typing import Literal, NamedTuple

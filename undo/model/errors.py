@@ -1,7 +1,5 @@
 """Failures that hostundo expects, and reports without a traceback."""
 
-from __future__ import annotations
-
 
 class HostundoError(Exception):
     """A sentence that says what went wrong, a stable reason code, and how to fix it."""

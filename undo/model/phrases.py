@@ -1,7 +1,5 @@
 """Phrases that messages share."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 _UNITS = ("KiB", "MiB", "GiB", "TiB")

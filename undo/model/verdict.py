@@ -1,7 +1,5 @@
 """Joins the report of a run to that of what followed it: its rollback, or its conclusion."""
 
-from __future__ import annotations
-
 from typing import cast
 
 from hostundo.undo.model.reports import Report, failure

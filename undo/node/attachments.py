@@ -3,8 +3,6 @@
 They go before the pins: a program whose map of tail calls is unpinned drops every packet.
 """
 
-from __future__ import annotations
-
 import errno
 import os
 import socket

@@ -1,7 +1,5 @@
 """The node's tracked connections. Each holds its translation long after the rules have gone."""
 
-from __future__ import annotations
-
 import errno
 import re
 import socket

@@ -1,10 +1,8 @@
 """Recognises a control plane, whose keys and data no other node of the cluster may have."""
 
-from __future__ import annotations
-
 from glob import escape, glob
 
-from hostundo.undo.model.phrases import first_few
+from hostundo.undo.model import first_few
 from hostundo.undo.node.tree import Tree
 from hostundo.undo.system.folders import follow_links_above, within
 

@@ -1,7 +1,5 @@
 """Destroys the node's credentials, and tells where one is left afterwards."""
 
-from __future__ import annotations
-
 import json
 import os
 import stat

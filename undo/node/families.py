@@ -1,7 +1,5 @@
 """The subclasses of `Named`, by cleanup level, in the order that they are deleted."""
 
-from __future__ import annotations
-
 from hostundo.undo.node.attachments import Attachments
 from hostundo.undo.node.filtering import Chains, IpSets, NftTables
 from hostundo.undo.node.ipvs import VirtualServices

@@ -7,8 +7,7 @@ from contextlib import suppress
 from glob import escape, glob
 from shlex import quote
 
-from hostundo.undo.model import Contents, HostundoError, State, Step
-from hostundo.undo.model.phrases import first_few
+from hostundo.undo.model import Contents, HostundoError, State, Step, first_few
 from hostundo.undo.node import bolt
 from hostundo.undo.node.tree import Tree
 from hostundo.undo.store.contents import ContentStore
@@ -49,7 +48,7 @@ def _review(step: Step, store: str, saved: dict[str, State], contents: Contents)
         step.veto(str(error), "other-namespace", error.fix)
         return
     if now is None:  # with no database, its folders are all that there is to go by
-        for namespace in sorted(os.listdir(tasks)) if os.path.isdir(tasks) else ():
+        for namespace in disk.list_folder(tasks):
             folder = f"{tasks}/{namespace}"
             in_use = namespace in _OWNERS or os.listdir(folder)
             if namespace != NODE_NAMESPACE and in_use and folder not in saved:

@@ -47,7 +47,7 @@ def _height(mount: Mount, by_id: dict[int, Mount]) -> int:
 
 
 def _declared() -> set[str]:
-    rows = (line.split() for line in decode(disk.read("/etc/fstab") or b"").splitlines())
+    rows = (line.split() for line in disk.read_text("/etc/fstab").splitlines())
     points = [unescape(row[1]) for row in rows if len(row) > 1 and not row[0].startswith("#")]
     units = (path for folder in systemd.CONFIGURATION for path in glob(f"{folder}/*.mount"))
     points += (_point_of(unit) for unit in units if os.path.isfile(unit))  # a mask is no file

@@ -1,7 +1,5 @@
 """What is claimed by name: links, chains and the like. Each family of them is a subclass."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from fnmatch import fnmatchcase

@@ -1,7 +1,5 @@
 """Named network namespaces, and pins in the BPF filesystem."""
 
-from __future__ import annotations
-
 import json
 import os
 from collections.abc import Mapping, Sequence
@@ -31,7 +29,7 @@ class Namespaces(Named):
     def listing(self) -> Mapping[str, Any]:
         """The namespaces, each with its id in the kernel, or with none if only the file is left."""
         ids = {mount.point: mount.root for mount in read_mounts() if mount.type == "nsfs"}
-        return {name: ids.get(f"{FOLDER}/{name}") for name in _names()}
+        return {name: ids.get(f"{FOLDER}/{name}") for name in disk.list_folder(FOLDER)}
 
     def host_state(self) -> State:
         return {"had_folder": os.path.isdir(FOLDER), "had_mount": _folder_is_mount()}
@@ -51,7 +49,7 @@ class Namespaces(Named):
                     while not unmounter.unmount(f"{FOLDER}/{name}", lazily=True):
                         pass
                     disk.remove(f"{FOLDER}/{name}")
-            if not _names() and not record["had_mount"] and _folder_is_mount():
+            if not disk.list_folder(FOLDER) and not record["had_mount"] and _folder_is_mount():
                 unmounter.unmount(FOLDER)  # `ip netns` binds it onto itself
         if not record["had_folder"]:
             with self.claims[0].step.trying():
@@ -61,10 +59,6 @@ class Namespaces(Named):
             for index in ends.keys() & _links().keys():
                 reason = "its pod's network namespace is gone by name, but something holds it open"
                 self.claims[0].fail("link", ends[index], reason, "find that with: lsns --type net")
-
-
-def _names() -> list[str]:
-    return sorted(os.listdir(FOLDER)) if os.path.isdir(FOLDER) else []
 
 
 def _folder_is_mount() -> bool:

@@ -1,7 +1,5 @@
 """The addresses that belong to the node: its pods' networks, and its services."""
 
-from __future__ import annotations
-
 import socket
 from collections.abc import Iterable, Sequence
 from ipaddress import IPv4Address, IPv6Address, ip_network

@@ -15,7 +15,6 @@ from hostundo.undo.system import disk, processes
 from hostundo.undo.system.folders import lineage, within
 from hostundo.undo.system.kernel import swap_areas
 from hostundo.undo.system.mounts import Mount, holder_of, read_mounts
-from hostundo.undo.system.programs import decode
 
 _MOST = 5  # of each sort of use
 Use = tuple[Tree, str, str]  # where, what is wrong, and how to fix it
@@ -135,7 +134,7 @@ class _Search:
         users = {a.path: ("in use as swap", f"swapoff {quote(a.path)}") for a in swap_areas()}
         for file in glob("/sys/block/loop*/loop/backing_file"):
             device = f"/dev/{file.split('/')[3]}"
-            path = decode(disk.read(file) or b"").removesuffix("\n")
+            path = disk.read_text(file).removesuffix("\n")
             users[path] = (f"the disk of {device}", f"losetup --detach {device}")
         for path, (use, command) in users.items():
             if (tree := self._tree_of(path)) and not self._may_be_nodes(tree, path):

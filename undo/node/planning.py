@@ -1,7 +1,5 @@
 """Adds the cleanup of a node to the plan of an undo, where claims go with it."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 
 from hostundo.undo.engine.context import PlanContext, Wants

@@ -1,13 +1,10 @@
 """Preflight checks of whether the host is fit to be a node."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Iterator
 
-from hostundo.undo.model import Context, Key
+from hostundo.undo.model import Context, Key, in_units
 from hostundo.undo.model.checks import WARNING, Check, Finding, make_room
-from hostundo.undo.model.phrases import in_units
 from hostundo.undo.system import systemd
 from hostundo.undo.system.kernel import swap_areas
 

@@ -19,7 +19,7 @@ from hostundo.undo.node.sparing import spare
 from hostundo.undo.store.contents import digest
 from hostundo.undo.system import disk, iproute
 from hostundo.undo.system.folders import follow_links
-from hostundo.undo.system.programs import decode, encode
+from hostundo.undo.system.programs import encode
 
 TABLE_NAMES = "/etc/iproute2/rt_tables"
 # Their modules make these, and they cannot be deleted.
@@ -67,7 +67,7 @@ class Routing(Named):
                     protocol = attributes.value_of(routes.PROTOCOLS, path["protocol"])
                     thing = (int(routes.parse(name)["table"]), protocol, (name, path))
                     found[unique(f"route {name}{way}", found)] = thing
-        for line in decode(disk.read(TABLE_NAMES) or b"").splitlines():
+        for line in disk.read_text(TABLE_NAMES).splitlines():
             if (number := _number_in(line)) is not None:
                 found[f"name {' '.join(line.split())}"] = (number, None, None)
         return found
@@ -127,7 +127,7 @@ class Routing(Named):
     def _drop_table_names(self, unwanted: set[str]) -> None:
         path = follow_links(TABLE_NAMES)
         found, was = read_path(path), of_sort(self.claims, "route-table")[0].record["table_names"]
-        lines = decode(disk.read(path) or b"").splitlines(keepends=True)
+        lines = disk.read_text(path).splitlines(keepends=True)
         content = encode("".join(line for line in lines if " ".join(line.split()) not in unwanted))
         target = {**found, "content": self.context.contents.hold(content), "size": len(content)}
         del target["mtime"]
@@ -163,7 +163,7 @@ class Blackholes(Named):
     def matches(self, claim: Claim, name: str) -> bool:
         if not claim.record:  # it is being claimed, and flannel has yet to choose
             return True
-        settings = decode(disk.read(f"{_FLANNEL}/subnet.env") or b"")
+        settings = disk.read_text(f"{_FLANNEL}/subnet.env")
         to = routes.parse(self.things[name][0])["to"]
         subnets = re.findall(r"(?m)^FLANNEL_(?:IPV6_)?SUBNET=([0-9a-f.:]+/\d+)$", settings)
         return claim.name == _FLANNEL and any(str(ip_network(s, False)) == to for s in subnets)

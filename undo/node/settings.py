@@ -4,8 +4,6 @@ A claim records them. A reset then adds them to its plan as extra resources, so 
 order and verify the way back.
 """
 
-from __future__ import annotations
-
 import glob
 from collections.abc import Iterator, Mapping, Sequence
 from fnmatch import fnmatchcase

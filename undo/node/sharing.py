@@ -1,7 +1,5 @@
 """Finds what a cleanup would take down with the node. Each is a blocker."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -90,7 +88,7 @@ def _will_stop(context: Context, unit: str) -> bool:
 
 def _other_namespaces(context: Context) -> Iterator[str]:
     """containerd's namespaces with a live container, read from its files in case it is down."""
-    for namespace in sorted(os.listdir(TASKS)) if os.path.isdir(TASKS) else ():
+    for namespace in disk.list_folder(TASKS):
         stops_with_docker = namespace == "moby" and _will_stop(context, "docker.service")
         if namespace == NODE_NAMESPACE or stops_with_docker:
             continue

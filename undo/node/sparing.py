@@ -1,7 +1,5 @@
 """Leaves what a claim covers but is plainly someone else's, and says so."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterable, Mapping
 from contextlib import suppress

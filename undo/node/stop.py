@@ -1,7 +1,5 @@
 """The first level: no process is left in the claimed units and slices."""
 
-from __future__ import annotations
-
 import os
 import signal
 import time

@@ -1,7 +1,5 @@
 """Brings claimed paths back to what was there when they were claimed."""
 
-from __future__ import annotations
-
 import os
 import sys
 from collections.abc import Callable, Iterator, Mapping
@@ -9,8 +7,7 @@ from collections.abc import Callable, Iterator, Mapping
 from hostundo.undo.kinds.files.reading import file_chunks, read_path, same_path
 from hostundo.undo.kinds.files.staging import Write
 from hostundo.undo.kinds.files.writing import write_paths
-from hostundo.undo.model import Entry, HostundoError, Key, State, Step
-from hostundo.undo.model.phrases import count, first_few
+from hostundo.undo.model import Entry, HostundoError, Key, State, Step, count, first_few
 from hostundo.undo.model.reports import Deleted, Rescued
 from hostundo.undo.node import moving
 from hostundo.undo.node.claims import PATHS, Claim, of_sort

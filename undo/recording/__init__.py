@@ -1,7 +1,5 @@
 """Undo for work that others do: save the host, let them work, and log each difference."""
 
-from __future__ import annotations
-
 import re
 
 from hostundo.undo.model import HostundoError

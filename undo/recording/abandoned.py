@@ -1,7 +1,5 @@
 """A recording that is still open because hostundo, the controller or the host was killed."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Callable
 

@@ -1,15 +1,12 @@
 """What has changed since a recording was opened: what undo can take back, and what it cannot."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 
 from hostundo.undo.engine.context import PlanContext
 from hostundo.undo.kinds.files.reading import ABSENT, same_path
 from hostundo.undo.kinds.sysctl.keys import canonical
-from hostundo.undo.model import EXPECTED, Key, State, explain
-from hostundo.undo.model.reports import Difference, Note
+from hostundo.undo.model import EXPECTED, Difference, Key, Note, State, explain
 from hostundo.undo.recording import live, paths
 from hostundo.undo.recording.live import Altered
 from hostundo.undo.recording.packaged import Packaged

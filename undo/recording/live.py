@@ -1,7 +1,5 @@
 """The live state that a recording watches: units, sysctls, the network and the firewall."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
@@ -14,8 +12,7 @@ from hostundo.undo.kinds.network.attributes import FAMILIES
 from hostundo.undo.kinds.network.base import NetworkKind
 from hostundo.undo.kinds.sysctl.keys import also_changed, canonical
 from hostundo.undo.kinds.sysctl.kind import IRREVERSIBLE
-from hostundo.undo.model import HostundoError, Key, State
-from hostundo.undo.model.reports import Difference
+from hostundo.undo.model import Difference, HostundoError, Key, State
 from hostundo.undo.snapshot import Snapshot
 from hostundo.undo.system import enablement, systemd
 from hostundo.undo.system.systemd import FIREWALL_LOADERS

@@ -1,12 +1,10 @@
 """What is left to the packages that arrived during a recording, so that they stay whole."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Callable
 
 from hostundo.undo.kinds.path.rows import ACCOUNTS
-from hostundo.undo.model.reports import Difference
+from hostundo.undo.model import Difference
 from hostundo.undo.snapshot.accounts import read_accounts
 from hostundo.undo.snapshot.allowlist import Patterns
 from hostundo.undo.snapshot.explain import BOOKKEEPING, Install, explain

@@ -1,7 +1,5 @@
 """The watched paths, and the state of everything below them."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Container, Iterable, Iterator
 
@@ -10,13 +8,7 @@ from hostundo.undo.model import EXPECTED, HostundoError, State, explain
 from hostundo.undo.snapshot.allowlist import Allowlist, built_in, of_host
 from hostundo.undo.store import places
 from hostundo.undo.store.contents import SAVE_LIMIT
-from hostundo.undo.system.folders import (
-    KERNEL_TREES,
-    ancestors,
-    follow_links,
-    follow_links_above,
-    lineage,
-)
+from hostundo.undo.system import folders
 from hostundo.undo.system.mounts import read_mounts
 from hostundo.undo.system.walk import LONGEST_PATH, Item, Met, Size, measure, walk
 
@@ -33,10 +25,10 @@ def roots(given: Iterable[str]) -> list[str]:
         if not path.startswith("/") or "\0" in path:
             raise _refusal(f"{path!r} is not an absolute path", "name one such as /opt/app")
         clean = os.path.normpath("/" + path.lstrip("/"))
-        for real in (follow_links_above(clean), follow_links(path)):
+        for real in (folders.follow_links_above(clean), folders.follow_links(path)):
             if real == "/":
                 raise _refusal("the whole of / cannot be watched", _NARROWER)
-            if not set(lineage(real)).isdisjoint((*KERNEL_TREES, *OURS)):
+            if not set(folders.lineage(real)).isdisjoint((*folders.KERNEL_TREES, *OURS)):
                 raise _refusal(f"{real} belongs to the kernel or to hostundo", "leave it out")
             found.add(real)
     return sorted(found)
@@ -55,7 +47,7 @@ def _walk(top: str, tops: Container[str], allowlist: list[str], mounts: set[str]
     """What is at and below a top. The mounts below it are not entered, but added to `mounts`."""
     points, allowed = {mount.point for mount in read_mounts()}, Allowlist(allowlist)["path"].match
     # What moves by itself is left out, unless it is the very thing that was asked for.
-    asked_for = any(map(allowed, lineage(f"{top}/\0")))
+    asked_for = any(map(allowed, folders.lineage(f"{top}/\0")))
 
     def is_closed(path: str) -> bool:
         if path != top and (path in tops or path in OURS or (allowed(path) and not asked_for)):
@@ -78,11 +70,11 @@ def size(tops: list[str], allowlist: list[str]) -> State:
 
 def read_all(tops: list[str], allowlist: list[str]) -> dict[str, State]:
     """What cannot be saved and put back has `unsaved`, with the reason, in place of a type."""
-    above = {folder for top in tops for folder in ancestors(top)}
+    above = {folder for top in tops for folder in folders.ancestors(top)}
     states = {path: dict(ABSENT) for path in above if not os.path.lexists(path)}
     mounts: set[str] = set()
     for top in tops:
-        if link := next(filter(os.path.islink, ancestors(top)), None):
+        if link := next(filter(os.path.islink, folders.ancestors(top)), None):
             states[top] = {"unsaved": f"{link} has become a link"}
             continue
         for item in _walk(top, tops, allowlist, mounts):

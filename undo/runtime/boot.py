@@ -1,7 +1,5 @@
 """Tells whether the boot unit has yet to run in this boot, and lets it go first."""
 
-from __future__ import annotations
-
 import os
 from itertools import takewhile
 

@@ -1,7 +1,5 @@
 """The one unit that writes again, at each boot, what a reboot loses."""
 
-from __future__ import annotations
-
 from hostundo.undo.kinds.derived import derived_file
 from hostundo.undo.model import Change, Context
 from hostundo.undo.store import places

@@ -3,8 +3,6 @@
 The launcher comes first and goes last, so that at every moment `hostundo reset` can finish the job.
 """
 
-from __future__ import annotations
-
 import os
 import re
 from contextlib import suppress

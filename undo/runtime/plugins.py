@@ -1,14 +1,12 @@
 """Registers plugins' kinds on a host, and keeps the plugins beside the log."""
 
-from __future__ import annotations
-
 import json
 from contextlib import suppress
 from functools import partial
 from typing import Any
 
 from hostundo.undo.engine.host import Host
-from hostundo.undo.model.errors import HostundoError
+from hostundo.undo.model import HostundoError
 from hostundo.undo.runtime import libraries
 from hostundo.undo.runtime.plugin_kind import create, package_of
 from hostundo.undo.store import places

@@ -1,15 +1,12 @@
 """Makes sure of the disk space that a run needs, and that undoing it will need."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Iterator
 from contextlib import suppress
 
 from hostundo.undo.engine.context import PlanContext
-from hostundo.undo.model import Key
+from hostundo.undo.model import Key, in_units
 from hostundo.undo.model.checks import BLOCKER, Check, Finding, make_room
-from hostundo.undo.model.phrases import in_units
 from hostundo.undo.runtime.install import finish_writes
 from hostundo.undo.store import launcher, places
 from hostundo.undo.system import disk

@@ -1,7 +1,5 @@
 """Takes hostundo off the host after the last undo. The launcher goes last."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress

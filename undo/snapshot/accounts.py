@@ -1,11 +1,8 @@
 """The host's own users and groups. A snapshot's hashes cannot tell which of them are new."""
 
-from __future__ import annotations
-
 import re
 
 from hostundo.undo.system import disk
-from hostundo.undo.system.programs import decode
 
 Accounts = dict[str, dict[str, int]]  # for "user" and "group", the id of each name
 
@@ -15,6 +12,6 @@ _ENTRY = re.compile(r"(?m)^([^:#\s]+):[^:\n]*:([0-9]+):")
 
 def read_accounts() -> Accounts:
     return {
-        sort: {name: int(number) for name, number in _ENTRY.findall(decode(disk.read(path) or b""))}
+        sort: {name: int(number) for name, number in _ENTRY.findall(disk.read_text(path))}
         for sort, path in _FILES.items()
     }

@@ -1,7 +1,5 @@
 """What a comparison leaves out. allowlist.txt has the built-in entries and their syntax."""
 
-from __future__ import annotations
-
 import os
 import re
 from collections.abc import Iterable

@@ -7,8 +7,7 @@ from collections.abc import Sequence
 
 from hostundo.undo.engine.host import Host
 from hostundo.undo.engine.plan import Plan
-from hostundo.undo.model import HostundoError, Key, Report, Step
-from hostundo.undo.model.reports import Difference
+from hostundo.undo.model import Difference, HostundoError, Key, Report, Step
 from hostundo.undo.snapshot import Snapshot
 from hostundo.undo.snapshot.accounts import Accounts, read_accounts
 from hostundo.undo.snapshot.capture import extend, retake, take

@@ -10,8 +10,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 
 from hostundo.undo.kinds.path.rows import ACCOUNTS
-from hostundo.undo.model import EXPECTED
-from hostundo.undo.model.reports import Difference
+from hostundo.undo.model import EXPECTED, Difference
 from hostundo.undo.snapshot.accounts import Accounts, read_accounts
 from hostundo.undo.snapshot.allowlist import Patterns
 from hostundo.undo.snapshot.explain import BOOKKEEPING, explain

@@ -1,11 +1,9 @@
 """The differences between two snapshots, of any depth, boot or host."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from hostundo.undo.model.reports import Difference
+from hostundo.undo.model import Difference
 from hostundo.undo.snapshot import ELSEWHERE, IDLE_UNIT, ROOTS, Snapshot, iptables_twin
 from hostundo.undo.snapshot.allowlist import OPTIONAL_SECTIONS, SECTIONS, Allowlist, built_in, check
 from hostundo.undo.system.folders import lineage

@@ -8,8 +8,7 @@ from collections.abc import Collection, Iterable
 from contextlib import suppress
 
 from hostundo.undo.kinds.path.rows import ACCOUNTS
-from hostundo.undo.model import Key
-from hostundo.undo.model.reports import Difference
+from hostundo.undo.model import Difference, Key
 from hostundo.undo.snapshot.allowlist import Patterns
 from hostundo.undo.store.log import Log
 from hostundo.undo.system import packages as database

@@ -1,7 +1,5 @@
 """A snapshot as a file: JSON with one entry a line, so that both jq and diff work on it."""
 
-from __future__ import annotations
-
 import json
 from collections.abc import Iterator
 from typing import Any

@@ -1,7 +1,5 @@
 """The sections for links, addresses, routes, rules and IPVS, in both IP families."""
 
-from __future__ import annotations
-
 import _socket
 import json
 import os

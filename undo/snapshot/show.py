@@ -1,14 +1,12 @@
 """Differences as lines for people: grouped by kind, old -> new, new trees folded."""
 
-from __future__ import annotations
-
 import json
 import time
 from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
-from hostundo.undo.model.reports import Difference
+from hostundo.undo.model import Difference
 from hostundo.undo.snapshot.compare import TREES, changed_fields
 from hostundo.undo.system.folders import lineage
 

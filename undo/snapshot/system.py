@@ -1,7 +1,5 @@
 """The sections for units, packages and the kernel: sysctls, modules, swap, mounts, BPF pins."""
 
-from __future__ import annotations
-
 import os
 import re
 import stat

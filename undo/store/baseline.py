@@ -1,7 +1,5 @@
 """Reads the snapshot from before the first change. `snapshot/baseline.py` takes and checks it."""
 
-from __future__ import annotations
-
 import json
 from typing import Any
 

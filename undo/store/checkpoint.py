@@ -4,8 +4,6 @@ It is only a cache. It counts only while it, and the part of the log that it sta
 their checksums, so damage to the log is found just as it would be without it.
 """
 
-from __future__ import annotations
-
 from contextlib import suppress
 from typing import Any
 from zlib import crc32

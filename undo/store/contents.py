@@ -114,7 +114,7 @@ class ContentStore:
             self._unsynced.clear()
 
     def stored(self) -> list[str]:
-        return os.listdir(places.CONTENTS) if os.path.isdir(places.CONTENTS) else []
+        return disk.list_folder(places.CONTENTS)
 
     def discard(self, name: str) -> None:
         """One that neither the list nor the log explains may be an original, so is rescued."""

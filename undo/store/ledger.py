@@ -5,8 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from hostundo.undo.model import Entry, HostundoError, Key, State
-from hostundo.undo.model.requests import REVERSIBLE
+from hostundo.undo.model import REVERSIBLE, Entry, HostundoError, Key, State
 from hostundo.undo.store import checkpoint, places
 from hostundo.undo.store.log import Log, Record
 

@@ -11,7 +11,7 @@ from typing import Any
 from zlib import crc32
 
 from hostundo.undo import VERSION
-from hostundo.undo.model.errors import HostundoError
+from hostundo.undo.model import HostundoError
 from hostundo.undo.store import launcher, places
 from hostundo.undo.store.contents import digest, names_in
 from hostundo.undo.system import disk

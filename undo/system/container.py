@@ -1,7 +1,5 @@
 """Whether the host is a container, and so shares its kernel with others."""
 
-from __future__ import annotations
-
 import os
 
 _SIGNS = ("/run/systemd/container", "/run/.containerenv", "/.dockerenv")

@@ -6,10 +6,12 @@ import errno
 import os
 from collections.abc import Callable, Iterable
 from contextlib import suppress
+from functools import partial
 
 from hostundo.undo.model import HostundoError
 from hostundo.undo.system import libc
 from hostundo.undo.system.folders import parent_of
+from hostundo.undo.system.programs import decode
 
 # Past this many files, one sync of their filesystem is quicker than one sync each.
 MANY = 48
@@ -19,7 +21,7 @@ def sync(paths: Iterable[str]) -> None:
     """Flush these files and folders, as a group."""
     paths = set(paths)
     if len(paths) > MANY:
-        _each({_device(path): path for path in paths}.values(), _sync_filesystem)
+        _each({_device(path): path for path in paths}.values(), partial(libc.call, "syncfs"))
         return
     if len(paths) > 2:
         _each(paths, _begin_writing)
@@ -32,7 +34,7 @@ def _begin_writing(descriptor: int) -> None:
         os.posix_fadvise(descriptor, 0, 0, os.POSIX_FADV_DONTNEED)
 
 
-def _each(paths: Iterable[str], flush: Callable[[int], None]) -> None:
+def _each(paths: Iterable[str], flush: Callable[[int], object]) -> None:
     for path in paths:
         with suppress(FileNotFoundError, NotADirectoryError):
             descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK | os.O_NOFOLLOW)
@@ -47,10 +49,6 @@ def _device(path: str) -> int | None:
         return os.lstat(path).st_dev
     except (FileNotFoundError, NotADirectoryError):
         return None
-
-
-def _sync_filesystem(descriptor: int) -> None:
-    libc.call("syncfs", descriptor)
 
 
 def open_private(path: str, flags: int) -> int:
@@ -97,3 +95,13 @@ def write_for_user(path: str, data: bytes) -> None:
     """Write a file that the user named. A new one is private: it describes the whole host."""
     with open(path, "wb", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
         file.write(data)
+
+
+def read_text(path: str) -> str:
+    """A file's text, which is empty if there is no such file."""
+    return decode(read(path) or b"")
+
+
+def list_folder(path: str) -> list[str]:
+    """The sorted names in a folder. There are none if there is no such folder."""
+    return sorted(os.listdir(path)) if os.path.isdir(path) else []

@@ -1,7 +1,5 @@
 """The links under /etc/systemd/system that enable units."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Collection, Mapping
 from typing import NamedTuple

@@ -5,8 +5,6 @@ it takes a failed dump for a complete one, and decodes every reply, which is ten
 tests/undo/test_netlink.py shows each loss.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache

@@ -1,12 +1,9 @@
 """The kernel's own tables in /proc. Reading them loads no module and makes nothing."""
 
-from __future__ import annotations
-
 import os
 from typing import NamedTuple
 
 from hostundo.undo.system import disk
-from hostundo.undo.system.programs import decode
 
 
 class SwapArea(NamedTuple):
@@ -19,7 +16,7 @@ class SwapArea(NamedTuple):
 
 def kernel_lines(path: str) -> list[str]:
     """The lines of a file in /proc. A kernel without that feature has no such file."""
-    return decode(disk.read(path) or b"").split("\n")[:-1]
+    return disk.read_text(path).split("\n")[:-1]
 
 
 def loaded_modules() -> list[str]:

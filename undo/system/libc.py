@@ -1,7 +1,5 @@
 """System calls that Python's own library lacks."""
 
-from __future__ import annotations
-
 import os
 from functools import cache
 from typing import Any

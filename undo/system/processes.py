@@ -7,10 +7,9 @@ import os
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 
-from hostundo.undo.model.phrases import first_few
+from hostundo.undo.model import first_few
 from hostundo.undo.system import disk
 from hostundo.undo.system.folders import within
-from hostundo.undo.system.programs import decode
 
 CGROUPS = "/sys/fs/cgroup"
 MOST_NAMED = 5
@@ -126,7 +125,7 @@ def link_of(process: int | str, name: str) -> str:
 def _read(path: str) -> str:
     """A file's text. It is empty if the process or cgroup has gone, or the cgroup is threaded."""
     try:
-        return decode(disk.read(path) or b"")
+        return disk.read_text(path)
     except OSError as error:
         if error.errno in (errno.ESRCH, errno.ENODEV, errno.EOPNOTSUPP):
             return ""

@@ -1,7 +1,5 @@
 """Talks to systemd, about many units in each call."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 from hostundo.undo.model import HostundoError

@@ -17,8 +17,7 @@ from contextlib import contextmanager, suppress
 from enum import Enum, auto
 from typing import NamedTuple
 
-from hostundo.undo.model import HostundoError
-from hostundo.undo.model.phrases import count, in_units
+from hostundo.undo.model import HostundoError, count, in_units
 from hostundo.undo.system.folders import TYPES, parent_of
 
 LONGEST_PATH = 4096

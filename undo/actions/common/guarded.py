@@ -10,8 +10,7 @@ from hostundo.undo.engine.host import Host
 from hostundo.undo.engine.plan import Plan
 from hostundo.undo.engine.run import Run
 from hostundo.undo.kinds.hook import hooks
-from hostundo.undo.model import EXPECTED, HostundoError, Key, Report, State, explain
-from hostundo.undo.model.reports import failure
+from hostundo.undo.model import EXPECTED, HostundoError, Key, Report, State, explain, failure
 from hostundo.undo.model.requests import REVERSIBLE
 from hostundo.undo.runtime import guard, install, space, uninstall
 from hostundo.undo.store import launcher, places

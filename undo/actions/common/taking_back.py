@@ -13,9 +13,8 @@ from hostundo.undo.engine.plan import Plan
 from hostundo.undo.engine.report import run_report
 from hostundo.undo.engine.run import Run
 from hostundo.undo.engine.wants import without
-from hostundo.undo.model import EXPECTED, Entry, Key, Report, State, explain
+from hostundo.undo.model import EXPECTED, REVERSIBLE, Entry, Key, Report, State, explain
 from hostundo.undo.model.reports import Outcome
-from hostundo.undo.model.requests import REVERSIBLE
 from hostundo.undo.model.verdict import joined
 from hostundo.undo.runtime import guard, space, uninstall
 from hostundo.undo.store import places

@@ -1,7 +1,5 @@
 """Plans an undo: a reset, or a rollback."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 
 from hostundo.undo.engine.context import PlanContext, Wants

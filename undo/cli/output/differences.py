@@ -1,14 +1,11 @@
 """Differences from a snapshot, grouped by their cause: a package, an account or a folder."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 from itertools import chain
 
 from hostundo.undo.cli.output.folding import WHOLE, Room, by_folder, grouped, kinds_counted
 from hostundo.undo.cli.output.terminal import WIDTH, Line, wrapped
-from hostundo.undo.model.phrases import count
-from hostundo.undo.model.reports import Difference
+from hostundo.undo.model import Difference, count
 from hostundo.undo.snapshot import show
 
 _PACKAGE_FATES = {"+": "installed", "~": "changed", "-": "removed"}

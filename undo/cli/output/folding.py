@@ -8,7 +8,7 @@ from os.path import commonpath
 from typing import TypeVar
 
 from hostundo.undo.cli.output.terminal import WIDTH
-from hostundo.undo.model.phrases import count, first_few
+from hostundo.undo.model import count, first_few
 from hostundo.undo.model.reports import Note, Resource
 
 Item = TypeVar("Item")

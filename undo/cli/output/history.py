@@ -1,13 +1,10 @@
 """What `status` and `log` show."""
 
-from __future__ import annotations
-
 import json
 from collections.abc import Iterator
 
 from hostundo.undo.cli.output.terminal import Line, wrapped
-from hostundo.undo.model import Report, State
-from hostundo.undo.model.phrases import count
+from hostundo.undo.model import Report, State, count
 
 _BRIEF = ("type", "link", "mode", "size", "value", "running", "enabled", "content")
 _LONGEST_VALUE = 48

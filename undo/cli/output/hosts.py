@@ -1,7 +1,5 @@
 """The reports of several hosts. Hosts that say the same are shown once."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
@@ -10,8 +8,7 @@ from hostundo.undo.cli.output.ending import absence, foreign_differences, has_ru
 from hostundo.undo.cli.output.folding import SCREEN, Room, grouped
 from hostundo.undo.cli.output.report import report_lines
 from hostundo.undo.cli.output.terminal import WIDTH, Line, paragraphs, wrapped
-from hostundo.undo.model import Report
-from hostundo.undo.model.phrases import count
+from hostundo.undo.model import Report, count
 from hostundo.undo.model.reports import Outcome
 from hostundo.undo.model.requests import UNDOING, Action
 

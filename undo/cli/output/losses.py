@@ -1,7 +1,5 @@
 """What a run deleted, rescued or left, as the sentences that its report ends with."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Iterator, Sequence
 from typing import Literal

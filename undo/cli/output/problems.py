@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 
 from hostundo.undo.cli.output.folding import Room, grouped
 from hostundo.undo.cli.output.terminal import Line, wrapped
-from hostundo.undo.model.phrases import printable
+from hostundo.undo.model import printable
 from hostundo.undo.model.reports import Leftover, Note
 
 _MOST_ALIKE = 8

@@ -1,7 +1,5 @@
 """One host's report: its steps, others' differences, and last the summary."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 
 from hostundo.undo.cli.output.ending import (

@@ -1,13 +1,11 @@
 """Prints lines, in colour on a terminal. Nothing in the text can control that terminal."""
 
-from __future__ import annotations
-
 import os
 import re
 from collections.abc import Iterable
 from typing import TextIO
 
-from hostundo.undo.model.phrases import printable
+from hostundo.undo.model import printable
 
 Line = tuple[str, str]  # a style, and the text
 

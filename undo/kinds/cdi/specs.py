@@ -1,7 +1,5 @@
 """Which devices a spec file defines, and which of the host's files it depends on."""
 
-from __future__ import annotations
-
 import json
 import os
 from collections.abc import Iterator
@@ -26,16 +24,6 @@ class Summary(NamedTuple):
 def our_file(kind: str) -> str:
     name = kind.replace("/", "-")
     return f"{STATIC}/hostundo-{name if len(name) < 200 else digest(kind.encode())}.json"
-
-
-def spec_files() -> list[str]:
-    return [
-        f"{folder}/{name}"
-        for folder in (STATIC, DYNAMIC)
-        if os.path.isdir(folder)
-        for name in sorted(os.listdir(folder))
-        if name.endswith(SUFFIXES) and os.path.isfile(f"{folder}/{name}")
-    ]
 
 
 def read_text(path: str) -> str:
@@ -91,3 +79,8 @@ def _host_paths(edits: dict[str, Any]) -> Iterator[str]:
 
 def has_wildcards(path: str) -> bool:
     return any(sign in path for sign in "*?[")
+
+
+def spec_files() -> list[str]:
+    paths = (f"{up}/{name}" for up in (STATIC, DYNAMIC) for name in disk.list_folder(up))
+    return [path for path in paths if path.endswith(SUFFIXES) and os.path.isfile(path)]

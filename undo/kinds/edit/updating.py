@@ -4,8 +4,6 @@ A quiet file is replaced by a rename, so that it is wholly old or wholly new eve
 One that is busy, or that has other references, is changed in place while others are held back.
 """
 
-from __future__ import annotations
-
 import errno
 import os
 import time

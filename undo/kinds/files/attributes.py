@@ -1,7 +1,5 @@
 """The owner, mode, extended attributes and time of an open file or folder."""
 
-from __future__ import annotations
-
 import errno
 import os
 import stat

@@ -1,7 +1,5 @@
 """Keeps other programs off a file for a moment. The kernel ends all of it if we are killed."""
 
-from __future__ import annotations
-
 import fcntl
 import os
 import signal

@@ -1,7 +1,5 @@
 """Pauses other processes as a debugger does. Unlike SIGSTOP, that cannot outlast us."""
 
-from __future__ import annotations
-
 import os
 import threading
 import time

@@ -9,8 +9,7 @@ from hashlib import sha256
 
 from hostundo.undo.kinds.files import intents
 from hostundo.undo.kinds.files.attributes import read_attributes
-from hostundo.undo.model import HostundoError, State
-from hostundo.undo.model.phrases import in_units
+from hostundo.undo.model import HostundoError, State, in_units
 from hostundo.undo.store.contents import read_chunks
 from hostundo.undo.system.folders import ancestors, opened, parent_of
 

@@ -1,7 +1,5 @@
 """Warns of changed files that take effect only at the next boot."""
 
-from __future__ import annotations
-
 import os
 import re
 from collections.abc import Iterator

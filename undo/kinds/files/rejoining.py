@@ -1,7 +1,5 @@
 """Makes a restored file one with its other hard links again."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Sequence
 from contextlib import suppress

@@ -1,7 +1,5 @@
 """One path's write, and the temporary name under which it is made ready."""
 
-from __future__ import annotations
-
 import os
 import re
 from contextlib import suppress

@@ -1,11 +1,8 @@
 """Keeps the text that a user gave for a table inside that table."""
 
-from __future__ import annotations
-
 import re
 
-from hostundo.undo.model import HostundoError
-from hostundo.undo.model.phrases import in_units
+from hostundo.undo.model import HostundoError, in_units
 
 FAMILY = "(ip|ip6|inet|arp|bridge|netdev)"
 NAME = rf"(?a){FAMILY} [A-Za-z_][\w.-]{{0,200}}"

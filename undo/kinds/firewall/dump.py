@@ -3,8 +3,6 @@
 The numbers are attribute types from the kernel's nf_tables.h.
 """
 
-from __future__ import annotations
-
 import errno
 import json
 from collections.abc import Callable, Iterator

@@ -1,7 +1,5 @@
 """Rules know an ipset by an index, which another set can take. So we save its name."""
 
-from __future__ import annotations
-
 import _socket
 import struct
 from contextlib import closing

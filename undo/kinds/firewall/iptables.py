@@ -1,7 +1,5 @@
 """Reads what iptables-save prints, on either back end."""
 
-from __future__ import annotations
-
 import re
 from typing import NamedTuple
 

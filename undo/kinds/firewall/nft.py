@@ -1,7 +1,5 @@
 """Gives commands to nftables: through python-nftables where it is installed, or else to nft."""
 
-from __future__ import annotations
-
 import os
 import re
 from typing import Any

@@ -1,7 +1,5 @@
 """Shows that saved tables restore exactly, by restoring them in a throwaway network namespace."""
 
-from __future__ import annotations
-
 import json
 import os
 import re

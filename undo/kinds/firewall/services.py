@@ -3,8 +3,6 @@
 The unit's recorded state gains `firewall`: the tables `before` and `after` the job, and the `boot`.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable
 
 from hostundo.undo.kinds.firewall import live, proof, saved

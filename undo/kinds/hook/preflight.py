@@ -1,7 +1,5 @@
 """Asks the user's `preflight` hooks whether an apply may go ahead."""
 
-from __future__ import annotations
-
 import json
 from collections.abc import Iterator
 

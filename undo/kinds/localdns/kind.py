@@ -11,7 +11,7 @@ from hostundo.undo.kinds.localdns import resolver
 from hostundo.undo.kinds.localdns.supervisor import READY_PORT, is_ready
 from hostundo.undo.model import Description, Key, Kind, Stage, State, Step
 from hostundo.undo.system import disk, systemd
-from hostundo.undo.system.programs import decode, find_program, run
+from hostundo.undo.system.programs import find_program, run
 
 SERVICE = "localdns.service"
 _LISTENING = {"tcp": "0A", "udp": "07"}  # as /proc/net gives the states
@@ -99,7 +99,7 @@ def _ports_taken(listeners: Sequence[str]) -> set[int]:
     ours = {f"{int.from_bytes(address, sys.byteorder):08X}" for address in packed}
     taken = set()
     for table, listening in _LISTENING.items():
-        for line in decode(disk.read(f"/proc/net/{table}") or b"").splitlines()[1:]:
+        for line in disk.read_text(f"/proc/net/{table}").splitlines()[1:]:
             _, local, _, state, *_ = line.split()
             address, port = local.split(":")
             if state == listening and address in (*ours, "00000000"):

@@ -1,7 +1,5 @@
 """How the host resolves names, read from its files. Nothing here makes a query."""
 
-from __future__ import annotations
-
 from collections.abc import Collection, Iterable
 
 from hostundo.undo.system import disk

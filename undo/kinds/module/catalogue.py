@@ -1,7 +1,5 @@
 """Which modules the kernel has, and what loading one would do. Nothing here loads any."""
 
-from __future__ import annotations
-
 import os
 import re
 
@@ -9,7 +7,7 @@ from hostundo.undo.model import HostundoError
 from hostundo.undo.system import disk
 from hostundo.undo.system.container import in_container
 from hostundo.undo.system.kernel import loaded_modules
-from hostundo.undo.system.programs import decode, run
+from hostundo.undo.system.programs import run
 
 OUR_FILE = "/etc/modules-load.d/hostundo.conf"
 _BOOT_FOLDERS = ("/etc/modules-load.d", "/usr/lib/modules-load.d", "/run/modules-load.d")
@@ -21,15 +19,12 @@ def canonical(name: str) -> str:
     return name.replace("-", "_")
 
 
-def _text(path: str) -> str:
-    return decode(disk.read(path) or b"")
-
-
 def is_loaded(name: str) -> bool:
     if os.path.exists(f"/sys/module/{name}") or os.path.exists(_PROVIDED_PATHS.get(name, "")):
         return True
-    built_in = _text(f"/lib/modules/{os.uname().release}/modules.builtin")
-    return f"/{name}.ko\n" in canonical(built_in) or f"\t{name}\n" in _text("/proc/filesystems")
+    built_in = disk.read_text(f"/lib/modules/{os.uname().release}/modules.builtin")
+    filesystems = disk.read_text("/proc/filesystems")
+    return f"/{name}.ko\n" in canonical(built_in) or f"\t{name}\n" in filesystems
 
 
 def pulled_in_by(name: str) -> list[str]:
@@ -37,7 +32,7 @@ def pulled_in_by(name: str) -> list[str]:
     if in_container():
         message = "it is not loaded, and a container cannot load modules"
         raise HostundoError(message, code="in-container", fix="load it on the container's host")
-    if _text("/proc/sys/kernel/modules_disabled").strip() == "1":
+    if disk.read_text("/proc/sys/kernel/modules_disabled").strip() == "1":
         message = "kernel.modules_disabled forbids loading modules until the next boot"
         raise HostundoError(message, code="module-forbidden", fix="load it at boot, and reboot")
     # systemd-modules-load heeds the blacklist, so a module on it would not load at boot.
@@ -58,9 +53,8 @@ def pulled_in_by(name: str) -> list[str]:
 
 def listed_for_boot() -> set[str]:
     """The modules that the host's own modules-load.d files list."""
-    folders = filter(os.path.isdir, _BOOT_FOLDERS)
-    paths = {f"{folder}/{name}" for folder in folders for name in os.listdir(folder)}
-    texts = (_text(path) for path in paths - {OUR_FILE} if path.endswith(".conf"))
+    paths = {f"{folder}/{name}" for folder in _BOOT_FOLDERS for name in disk.list_folder(folder)}
+    texts = (disk.read_text(path) for path in paths - {OUR_FILE} if path.endswith(".conf"))
     return {canonical(line.strip()) for text in texts for line in text.splitlines()}
 
 

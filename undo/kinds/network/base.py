@@ -1,7 +1,5 @@
 """What the four kinds of network resource share."""
 
-from __future__ import annotations
-
 import os
 import time
 from collections.abc import Iterable, Mapping, Sequence

@@ -8,8 +8,7 @@ from collections.abc import Iterable, Sequence
 from hostundo.undo.kinds.module.kind import would_load
 from hostundo.undo.kinds.network import addresses, links
 from hostundo.undo.kinds.network.base import NetworkKind
-from hostundo.undo.model import Description, HostundoError, Key, Stage, State, Step
-from hostundo.undo.model.phrases import first_few
+from hostundo.undo.model import Description, HostundoError, Key, Stage, State, Step, first_few
 from hostundo.undo.model.protocols import Rescues
 from hostundo.undo.store import rescue
 

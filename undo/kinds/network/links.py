@@ -1,7 +1,5 @@
 """Reads, creates, changes and deletes links."""
 
-from __future__ import annotations
-
 import errno
 import struct
 

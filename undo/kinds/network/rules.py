@@ -5,8 +5,6 @@ their protocol, which says who added them. The messages are raw, because pyroute
 that it does not know, and cannot add a second copy of a rule.
 """
 
-from __future__ import annotations
-
 import errno
 import struct
 

@@ -1,7 +1,5 @@
 """Lists and detaches the BPF programs that netlink attaches to a link: tc filters and XDP."""
 
-from __future__ import annotations
-
 import struct
 from collections.abc import Iterator
 from typing import NamedTuple

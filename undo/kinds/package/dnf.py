@@ -1,7 +1,5 @@
 """Installs with dnf or tdnf. Each refreshes lists that have expired."""
 
-from __future__ import annotations
-
 import time
 from collections.abc import Sequence
 

@@ -1,7 +1,5 @@
 """What an installer must do, and how its programs are run."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import NamedTuple
 

@@ -1,7 +1,5 @@
 """How a change to a whole path reads in a plan."""
 
-from __future__ import annotations
-
 from itertools import islice
 
 from hostundo.undo.kinds.files.reading import file_chunks

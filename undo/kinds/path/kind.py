@@ -7,14 +7,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import cached_property
 
+from hostundo.undo.kinds.files import reading
 from hostundo.undo.kinds.files.base import CHANGE_OVER, PACKAGE_SETTINGS, FileKind, made_folders
-from hostundo.undo.kinds.files.reading import (
-    ABSENT,
-    file_chunks,
-    read_path,
-    same_path,
-    still_as_read,
-)
 from hostundo.undo.kinds.files.staging import Write, is_temporary
 from hostundo.undo.kinds.files.writing import write_paths
 from hostundo.undo.model import Context, Description, Key, Stage, State, Step
@@ -65,20 +59,20 @@ class Path(FileKind, Saves, Rescues):
 
     def read(self, name: str) -> State:
         try:
-            return read_path(name, limit=SAVE_LIMIT)
+            return reading.read_path(name, limit=SAVE_LIMIT)
         except HostundoError:
             if self._our_link_above(name):
-                return dict(ABSENT)
+                return dict(reading.ABSENT)
             raise
 
     def same(self, one: State, other: State) -> bool:
-        return same_path(one, other)
+        return reading.same_path(one, other)
 
     def resolve(self, step: Step, wanted: State) -> State:
         found, type_ = step.found, wanted["type"]
         if type_ == "absent":
             spared = wanted.get("only_link") not in (None, found.get("link"))
-            return found if spared else dict(ABSENT)
+            return found if spared else dict(reading.ABSENT)
         if (step.entry.original or found)["type"] != type_:
             # A dropped field holds its original, but a file's mode is no mode for a folder.
             wanted = {name: (step.wanted or {}).get(name) for name in wanted}
@@ -104,7 +98,7 @@ class Path(FileKind, Saves, Rescues):
 
     def restore(self, step: Step, recorded: State) -> State:
         entry, found = step.entry, step.found
-        is_empty = found == ABSENT or found.get("size") == 0
+        is_empty = found == reading.ABSENT or found.get("size") == 0
         wiped = is_empty and (entry.last_written or {}).get("size")
         if wiped and entry.is_finished and not entry.wants and self._is_shared(step.id):
             step.leave("others have deleted or emptied it, and it stays so")
@@ -172,7 +166,7 @@ class Path(FileKind, Saves, Rescues):
 
     def _leave_packaged(self, steps: Sequence[Step]) -> None:
         """A package may since have taken a path that we made, or replaced a file of its own."""
-        made = {step for step in steps if step.target == ABSENT == step.entry.original}
+        made = {step for step in steps if step.target == reading.ABSENT == step.entry.original}
         candidates = [step for step in steps if step in made or _has_other_content(step)]
         if not candidates:
             return
@@ -186,7 +180,7 @@ class Path(FileKind, Saves, Rescues):
             if step in made:
                 step.leave(f"it now belongs to the package {package}, so it stays")
                 step.differs = False
-            elif packages.is_as_shipped(step.id, package, file_chunks(step.id)):
+            elif packages.is_as_shipped(step.id, package, reading.file_chunks(step.id)):
                 step.notes.append(f"an upgrade of {package} has replaced it, so that version stays")
                 self._superseded[step] = step.target["content"]
                 step.target, step.differs, step.affected = step.found, False, True
@@ -199,14 +193,14 @@ class Path(FileKind, Saves, Rescues):
                 raise
             with suppress(*EXPECTED):
                 data = bytearray()  # read only once, so that it may go on changing
-                now = read_path(step.id, limit=_CHANGING_LIMIT, into=data)
+                now = reading.read_path(step.id, limit=_CHANGING_LIMIT, into=data)
                 if now["type"] == "file":
                     self.context.contents.save(now["content"], [bytes(data)])
                 step.before = now
 
     def _save_as_found(self, step: Step) -> None:
         if step.found["type"] == "file":
-            self.context.contents.save(step.found["content"], file_chunks(step.id))
+            self.context.contents.save(step.found["content"], reading.file_chunks(step.id))
         content = step.target.get("content")
         if content and content != step.found.get("content") and step.id.startswith("/run/"):
             self.context.contents.save(content)  # for the next boot
@@ -217,11 +211,13 @@ class Path(FileKind, Saves, Rescues):
     def rescue(self, step: Step) -> str | None:
         found, left = step.found, step.entry.last_written or {}
         if found["type"] == "file":
-            touched = same_path({**found, "mtime": left.get("mtime")}, {"mtime": None, **left})
+            touched = reading.same_path(
+                {**found, "mtime": left.get("mtime")}, {"mtime": None, **left}
+            )
             # A kill can leave our content with attributes that are not yet the intended ones.
             half_written = not step.entry.is_finished and found["content"] == left.get("content")
             if not touched and not half_written:
-                return rescue.keep_chunks(step.id, file_chunks(step.id))
+                return rescue.keep_chunks(step.id, reading.file_chunks(step.id))
         elif found["type"] == "link":
             os.symlink(found["link"], place := rescue.place_for(step.id))
             return rescue.secure(place)
@@ -254,21 +250,21 @@ class Path(FileKind, Saves, Rescues):
                 for path in self._removed_inside(step):
                     inside = self._steps.get(path)
                     if is_temporary(path):  # from an undo that was killed as it refilled the folder
-                        yield Write(path, self.read(path), dict(ABSENT), step)
+                        yield Write(path, self.read(path), dict(reading.ABSENT), step)
                     elif inside is None:
                         raise HostundoError(f"{path} appeared after the folder was saved")
                     elif inside.effect:
-                        yield Write(path, self._latest(inside), dict(ABSENT), step)
+                        yield Write(path, self._latest(inside), dict(reading.ABSENT), step)
                 yield Write(step.id, self._latest(step), step.target, step)
 
     def _latest(self, step: Step) -> State:
         """A service may write to its files as it stops, which is after they were read."""
-        if still_as_read(step.id, step.found):
+        if reading.still_as_read(step.id, step.found):
             return step.found
         found = self.read(step.id)
         known = (step.found.get("content"), step.target.get("content"))
         if found["type"] == "file" and found["content"] not in known:
-            step.rescued.append(rescue.keep_chunks(step.id, file_chunks(step.id)))
+            step.rescued.append(rescue.keep_chunks(step.id, reading.file_chunks(step.id)))
         return found
 
     def describe(self, step: Step) -> Description | None:

@@ -1,7 +1,5 @@
 """Files of rows that many programs share. Undo takes our rows out, and keeps those added since."""
 
-from __future__ import annotations
-
 import json
 from collections.abc import Sequence
 from typing import Optional

@@ -5,8 +5,7 @@ from __future__ import annotations
 import os
 import re
 
-from hostundo.undo.model import HostundoError, State
-from hostundo.undo.model.phrases import in_units
+from hostundo.undo.model import HostundoError, State, in_units
 from hostundo.undo.system import disk, systemd
 from hostundo.undo.system.kernel import swap_areas
 from hostundo.undo.system.programs import decode, run
@@ -50,7 +49,7 @@ def locate(path: str, area: State) -> str:
 
 def require_memory() -> None:
     used = sum(area.used for area in swap_areas())
-    found = re.search(r"MemAvailable: *(\d+)", decode(disk.read("/proc/meminfo") or b""))
+    found = re.search(r"MemAvailable: *(\d+)", disk.read_text("/proc/meminfo"))
     available = int(found[1]) if found else 0
     if used > available * 0.9:
         raise HostundoError(

@@ -1,7 +1,5 @@
 """Finds the swap lines of fstab, and comments them out in a way that can be taken back."""
 
-from __future__ import annotations
-
 import re
 
 PATH = "/etc/fstab"

@@ -11,7 +11,7 @@ from hostundo.undo.model import Change, Context, Description, Key, Kind, Stage, 
 from hostundo.undo.model.protocols import ChangesAtBoot, Derives
 from hostundo.undo.system import disk, enablement, systemd
 from hostundo.undo.system.container import in_container
-from hostundo.undo.system.programs import decode, encode
+from hostundo.undo.system.programs import encode
 
 ALL = "all"
 # These call swapon themselves, and not through a swap unit.
@@ -117,4 +117,4 @@ def _priorities(state: State) -> dict[str, int | None]:
 
 
 def _fstab_lines() -> list[str]:
-    return fstab.swap_lines(decode(disk.read(fstab.PATH) or b""))
+    return fstab.swap_lines(disk.read_text(fstab.PATH))

@@ -2,13 +2,11 @@
 
 from __future__ import annotations
 
-import os
 import re
 from collections.abc import Iterator
 from fnmatch import fnmatchcase
 
 from hostundo.undo.system import disk
-from hostundo.undo.system.programs import decode
 
 OUR_FILE = "/etc/sysctl.d/zz-hostundo.conf"
 FORWARDING = "net.ipv4.ip_forward"
@@ -48,7 +46,7 @@ def also_changed(name: str) -> list[str]:
 
 
 def _interfaces(prefix: str, last: str) -> list[str]:
-    names = sorted(os.listdir(path_of(prefix))) if os.path.isdir(path_of(prefix)) else []
+    names = disk.list_folder(path_of(prefix))
     return [f"{prefix}.{name.replace('.', '/')}.{last}" for name in names if name != "all"]
 
 
@@ -67,14 +65,14 @@ def boot_files() -> list[str]:
     by_name = {
         name: f"{folder}/{name}"
         for folder in _FOLDERS
-        for name in (os.listdir(folder) if os.path.isdir(folder) else ())
+        for name in disk.list_folder(folder)
         if name.endswith(".conf")
     }
     return [by_name[name] for name in sorted(by_name)]
 
 
 def settings(path: str) -> Iterator[tuple[str, str]]:
-    for line in decode(disk.read(path) or b"").splitlines():
+    for line in disk.read_text(path).splitlines():
         name, equals, value = line.strip().lstrip("-").partition("=")
         if equals and not name.startswith(("#", ";")):
             yield canonical(name.strip()), " ".join(value.split())

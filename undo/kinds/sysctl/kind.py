@@ -184,5 +184,5 @@ class Sysctl(Kind, Derives, ChangesAtBoot, Rebases, Rescues):
 
 
 def _proc_table(path: str) -> list[list[str]]:
-    lines = decode(disk.read(path) or b"").replace(".", "/").splitlines()
+    lines = disk.read_text(path).replace(".", "/").splitlines()
     return [line.split() for line in lines]

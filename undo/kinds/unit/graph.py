@@ -1,7 +1,5 @@
 """What systemd says of units, and which others it starts or stops along with one."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Sequence
 
 from hostundo.undo.system import systemd

@@ -88,7 +88,7 @@ class Unit(Kind, Saves, Rescues, Watches):
             return decode(self.context.contents.read(planned["content"])) if known else ""
         properties = self._graph.seen[name]
         loaded = properties["LoadState"] == "loaded" and properties["FragmentPath"]
-        return decode(disk.read(loaded) or b"") if loaded else ""
+        return disk.read_text(loaded) if loaded else ""
 
     def _settings(self, name: str, pattern: str) -> list[str]:
         return re.findall(rf"(?m)^\s*(?:{pattern})\s*=(.*)", self._text(name))

@@ -1,7 +1,5 @@
 """Whether the settings that `sshd -T -C` prints for a login would let it in."""
 
-from __future__ import annotations
-
 import grp
 import os
 import pwd

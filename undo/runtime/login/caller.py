@@ -7,7 +7,6 @@ from contextlib import suppress
 
 from hostundo.undo.model import Request, State
 from hostundo.undo.system import disk
-from hostundo.undo.system.programs import decode
 
 _IDENTITY = ("user", "sudo", "client", "port", "key")
 
@@ -46,7 +45,7 @@ def _login_environment() -> dict[str, str]:
         while stat := disk.read(f"/proc/{process}/stat"):
             name, _, fields = stat.partition(b"(")[2].rpartition(b")")
             if name.startswith(b"sshd"):
-                settings = decode(disk.read(f"/proc/{child}/environ") or b"").split("\0")
+                settings = disk.read_text(f"/proc/{child}/environ").split("\0")
                 return dict(setting.partition("=")[::2] for setting in settings)
             child, process = process, int(fields.split()[1])
     return {}

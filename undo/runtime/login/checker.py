@@ -1,7 +1,5 @@
 """What a checker of a program's configuration must do."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Iterable
 from contextlib import suppress
@@ -10,7 +8,6 @@ from typing import ClassVar, NamedTuple
 
 from hostundo.undo.model import HostundoError, State
 from hostundo.undo.system import disk
-from hostundo.undo.system.programs import decode
 
 
 class Verdict(NamedTuple):
@@ -50,5 +47,5 @@ def read_text(path: str) -> str:
     """An unreadable file counts as empty, since the program itself will complain of it."""
     with suppress(OSError):
         if os.path.isfile(path):
-            return decode(disk.read(path) or b"")
+            return disk.read_text(path)
     return ""

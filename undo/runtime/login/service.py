@@ -3,8 +3,6 @@
 This reads the unit's files, since `systemctl show` knows nothing of a change until a daemon-reload.
 """
 
-from __future__ import annotations
-
 import os
 import re
 from collections.abc import Iterator

@@ -1,7 +1,5 @@
 """sudoers and its includes, as visudo judges them."""
 
-from __future__ import annotations
-
 import os
 import re
 import stat
