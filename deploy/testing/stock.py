@@ -13,7 +13,9 @@ Observation = dict[str, list[str]]
 
 SCRIPT = Path(__file__).with_name("observe.sh").read_text()
 
+TMPFILES_CLEAN = "systemd-tmpfiles-clean"  # a timer starts it 15 minutes after each boot
 MOVING_PATHS = (
+    f"/run/credentials/{TMPFILES_CLEAN}.service",
     "/run/log/journal",
     "/run/systemd/journal/(streams|seqnum|kernel-seqnum)",
     # These are made anew at each start of a service.
@@ -31,7 +33,9 @@ MOVING_LINES = {
     "sysctls": r"fs\.(dentry-state|file-nr|inode-nr|inode-state|aio-nr|quota\.)"
     r"|kernel\.(random\.(uuid|entropy_avail)|ns_last_pid|pty\.nr|perf_event_max_sample_rate)"
     r"|net\.netfilter\.nf_conntrack_count",
-    "units": r"\S+\.(device|mount) ",  # systemd notices these late; mounts have their own section
+    # systemd notices these late, and mounts have their own section.
+    "units": rf"\S+\.(device|mount) |{TMPFILES_CLEAN}\.",
+    "mounts": rf"/run/credentials/{TMPFILES_CLEAN}\.",
 }
 # Parts of lines that move.
 COUNTERS = re.compile(
