@@ -171,7 +171,11 @@ class Xattr(Xattr, Derives):
 
 def test_a_failed_upgrade_leaves_the_version_that_worked(bare, cli, plugin, installed):
     cli(bare, "apply", SPEC, "--yes", **having(installed))
-    append(plugin / "hostundo_xattrs/kind.py", "Xattr.write = lambda *_: 1 / 0\n")
+    append(
+        plugin / "hostundo_xattrs/kind.py", "class Xattr(Xattr):\n    write = lambda *_: 1 / 0\n"
+    )
+    for module in (plugin / "hostundo_xattrs").glob("*.py"):
+        module.write_text(module.read_text().replace("Xattr", "Renamed"))
     said = cli(
         bare, "apply", SPEC.replace("ops", "dev"), "--yes", status=1, **having(plugin)
     ).stdout
@@ -236,3 +240,20 @@ def bad(value, expansion):
     cli(bare, "apply", "good: 1", "--yes", **having(plugin))
     found = bare.run("stat -c %a /etc/good; sysctl -n net.ipv4.ip_forward").stdout
     assert found.split() == ["640", "1"]
+
+
+def test_a_plugin_that_cannot_derive_the_old_wants_stops_no_rollback(bare, cli, plugin, installed):
+    cli(bare, "apply", SPEC, "--yes", **having(installed))
+    derives = """
+from hostundo.undo.model.protocols import Derives
+class Xattr(Xattr, Derives):
+    def derive(self, wanted):
+        assert all(state['value'] != 'ops' for state in wanted.values())
+        return []
+"""
+    append(plugin / "hostundo_xattrs/kind.py", derives)
+    failing = SPEC.replace("ops", "dev").replace("ours\\n", "new")
+    failing += "commands: {x: {check: 'false', do: 'exit 9', undo: 'true'}}"
+    cli(bare, "apply", failing, "--yes", status=1, **having(plugin))
+    assert bare.read("/etc/ours") == "ours\n"
+    assert bare.run(f"hostundo rollback --yes > /dev/null; {VALUE}").stdout == "ops"

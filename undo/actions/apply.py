@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Iterable
-from contextlib import suppress
 
 from hostundo.undo.actions.common import guarded
 from hostundo.undo.engine.context import PlanContext
@@ -21,7 +20,6 @@ from hostundo.undo.snapshot import baseline
 from hostundo.undo.store import launcher, places
 from hostundo.undo.store.ledger import Ledger
 from hostundo.undo.store.lock import locked
-from hostundo.undo.system import disk
 
 
 def apply(request: Request, host: Host) -> Report:
@@ -106,7 +104,8 @@ def _ready(report: Report, host: Host) -> bool:
 
 def _renewed(plugin_files: Iterable[str]) -> list[Note]:
     message = "the host's copy of this plugin, which undo uses, is replaced"
-    return [{"kind": "path", "id": path, "message": message} for path in plugin_files]
+    packs = (path for path in plugin_files if path != places.PLUGINS)
+    return [{"kind": "path", "id": path, "message": message} for path in packs]
 
 
 def _carry_out(request: Request, plan: Plan, report: Report) -> Report:
@@ -148,8 +147,9 @@ def _carry_out(request: Request, plan: Plan, report: Report) -> Report:
         from hostundo.undo.actions.common.taking_back import roll_back_failed
 
         undone = roll_back_failed(host, run, logins)
-        with suppress(OSError):  # a retry then has the version that last worked
-            for path, data in old_plugins.items():
-                disk.replace(path, data)
+        if old_plugins:
+            from hostundo.undo.runtime.plugins import put_back
+
+            put_back(host, old_plugins)
         return taken_back({"action": "apply", **report}, undone, error)
     return {**report, "guard": "armed"} if token else report

@@ -146,6 +146,12 @@ class Plan:
         derived = derive(self.context, self.wants)
         for key, wanted in derived.items():
             self.wants.setdefault(key, {})[DERIVED] = wanted
+        # A kind that has only now failed may have steps already.
+        for step in (s for s in self.steps.values() if not self.context.knows(s.key.kind)):
+            if step not in self._unread:
+                self._unread.add(step)
+                with step.checking():
+                    self.context.kind(step.key.kind)
         return sorted(derived)
 
     def _add(self, candidates: Iterable[Step]) -> None:

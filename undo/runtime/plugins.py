@@ -30,13 +30,25 @@ def keep(host: Host) -> dict[str, bytes]:
     """
     packages = {name for plugin in _sent(host).values() for name in plugin["packages"]}
     files = {libraries.file_of(name): libraries.packed(host, name) or b"" for name in packages}
+    files[places.PLUGINS] = json.dumps(_in_use(host)).encode()  # last, as it names the others
     old = {path: disk.read(path) for path in files}
-    # The manifest goes last, so that it names nothing that is lacking.
-    for path, data in {**files, places.PLUGINS: json.dumps(_in_use(host)).encode()}.items():
+    _write(files)
+    return {path: data for path, data in old.items() if data and data != files[path]}
+
+
+def put_back(host: Host, old: dict[str, bytes]) -> None:
+    """After a failed apply, go back to the versions that last worked, if they know every kind."""
+    with suppress(OSError, ValueError):
+        known = json.loads(old.get(places.PLUGINS) or disk.read_text(places.PLUGINS))
+        if all(key.kind in known for key in host.ledger.entries if key.kind in _sent(host)):
+            _write(old)
+
+
+def _write(files: dict[str, bytes]) -> None:
+    for path, data in files.items():
         if disk.read(path) != data:
             disk.replace(path, data)
             disk.sync([places.HOME])
-    return {path: data for path, data in old.items() if data and data != files[path]}
 
 
 def _sent(host: Host) -> Manifest:

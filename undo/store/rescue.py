@@ -111,6 +111,8 @@ def move(
 def _copy(source: str, place: str, size: int) -> None:
     """A copy has its name only once it is whole, and on the disk."""
     partial, timeout = f"{place}.partial", _COPY_TIMEOUT + size / _SLOWEST_COPY
+    while os.path.lexists(partial):  # a file of that name has been rescued
+        partial += "+"
     try:
         programs.run(["cp", "-aT", "--", source, partial], timeout=timeout)
         programs.run(["sync", "-f", os.path.dirname(place)], timeout=timeout)
