@@ -119,8 +119,7 @@ class Plan:
 
     def _step(self, key: Key, *, undo: bool = False) -> Step:
         entry = self.context.entries.get(key) or Entry()
-        step = Step(key, entry, self.wants.get(key, {}), undo=undo, watches=entry.watches)
-        step.effects = list(entry.effects)
+        step = Step(key, entry, self.wants.get(key, {}), undo)
         with step.checking():
             if (original := self.context.original(key, entry)) is not entry.original:
                 step.entry = entry._replace(original=original)

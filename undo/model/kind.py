@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
 
 from hostundo.undo.model.context import Context
 from hostundo.undo.model.errors import EXPECTED
@@ -11,15 +10,19 @@ from hostundo.undo.model.reports import ShownStep
 from hostundo.undo.model.resource import Key, Stage, State, Step
 
 
-@dataclass
 class Description:
     """How a step reads in a plan. It never holds a secret."""
 
-    action: str = "update"  # create, update, delete or restart
-    fields: list[tuple[str, object, object]] = field(default_factory=list)  # name, old, new
-    diff: list[str] = field(default_factory=list)
-    destructive: str = ""  # what is lost or interrupted, as a phrase
-    title: str = ""  # shown in place of the id
+    def __init__(
+        self,
+        action: str = "update",  # create, update, delete or restart
+        fields: Iterable[tuple[str, object, object]] = (),  # name, old, new
+        diff: Iterable[str] = (),
+        destructive: str = "",  # what is lost or interrupted, as a phrase
+        title: str = "",  # shown in place of the id
+    ) -> None:
+        self.action, self.fields, self.diff = action, list(fields), list(diff)
+        self.destructive, self.title = destructive, title
 
     def shown(self, key: Key, *, undo: bool = False, for_boot: bool = False) -> ShownStep:
         return {

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
 from enum import IntEnum, auto
 from typing import Any, NamedTuple
 
@@ -71,31 +70,30 @@ class Entry(NamedTuple):
         return self.before is None
 
 
-@dataclass(eq=False)
+# This layer has no dataclasses: importing that module is a fifth of the engine's start-up time.
 class Step:
     """One resource within one run: what is there, and what it is to become."""
 
-    key: Key
-    entry: Entry  # as it was when the run began
-    wants: Mapping[str, State]  # as they will be when it ends
-    wanted: State | None = None  # all wants as one; None for an undo or an effect
-    undo: bool = False
-    found: State = field(default_factory=dict)
-    before: State = field(default_factory=dict)  # what a rollback goes back to
-    target: State = field(default_factory=dict)
-    effects: list[Key] = field(default_factory=list)
-    watches: Sequence[str] = field(default_factory=list)
-    differs: bool = False  # found is not the target
-    triggered: bool = False  # a file that it watches changes
-    affected: bool = False  # another step's write changes it too
-    left_alone: bool = False
-    renewed: bool = False  # what was found has become its original
-    vetoed: bool = False  # blocked, and not even a reset may carry on with the rest
-    blockers: list[Problem] = field(default_factory=list)
-    warnings: list[Problem] = field(default_factory=list)
-    leftovers: list[Leftover] = field(default_factory=list)
-    notes: list[str] = field(default_factory=list)
-    rescued: list[str] = field(default_factory=list)  # where others' versions of it were put
+    def __init__(self, key: Key, entry: Entry, wants: Mapping[str, State], undo: bool = False):
+        self.key, self.undo = key, undo
+        self.entry = entry  # as it was when the run began
+        self.wants = wants  # as they will be when it ends
+        self.wanted: State | None = None  # all wants as one; None for an undo or an effect
+        self.found: State = {}
+        self.before: State = {}  # what a rollback goes back to
+        self.target: State = {}
+        self.effects, self.watches = list(entry.effects), entry.watches
+        self.differs = False  # found is not the target
+        self.triggered = False  # a file that it watches changes
+        self.affected = False  # another step's write changes it too
+        self.left_alone = False
+        self.renewed = False  # what was found has become its original
+        self.vetoed = False  # blocked, and not even a reset may carry on with the rest
+        self.blockers: list[Problem] = []
+        self.warnings: list[Problem] = []
+        self.leftovers: list[Leftover] = []
+        self.notes: list[str] = []
+        self.rescued: list[str] = []  # where others' versions of it were put
 
     @property
     def id(self) -> str:

@@ -177,7 +177,8 @@ def _steps_of(context: PlanContext, altered: list[Altered]) -> list[ShownStep]:
 def _describe(context: PlanContext, one: Altered) -> Description | None:
     old, new, kind = one.before, one.after, context.kind(one.key.kind)
     if one.key.kind != "path":
-        step = Step(one.key, Entry(), {}, {}, found=old, target=new, triggered=one.restarted)
+        step = Step(one.key, Entry(), {})
+        step.wanted, step.found, step.target, step.triggered = {}, old, new, one.restarted
         step.differs = not kind.same(old, new)
         return kind.describe(step)
     if "absent" in (old["type"], new["type"]):

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 from hostundo.undo.model import REVERSIBLE, Entry, HostundoError, Key, State
 from hostundo.undo.store import checkpoint, places
@@ -13,14 +12,13 @@ from hostundo.undo.store.log import Log, Record
 _STORED = tuple("left" if name == "last_written" else name for name in Entry._fields)
 
 
-@dataclass
-class RollbackPoint:
+class RollbackPoint(NamedTuple):
     """What a rollback needs to know of a run."""
 
     run: int
-    prior: dict[Key, Entry | None] = field(default_factory=dict)
-    before: dict[Key, State] = field(default_factory=dict)
-    inherited: set[Key] = field(default_factory=set)
+    prior: dict[Key, Entry | None]
+    before: dict[Key, State]
+    inherited: frozenset[Key] = frozenset()
 
 
 class Ledger:
@@ -82,11 +80,11 @@ class Ledger:
         self.last_run = dict(record)
         self._written = set()
         if record["action"] in REVERSIBLE:
-            point, earlier = RollbackPoint(record["run"]), self.last_apply
+            point, earlier = RollbackPoint(record["run"], {}, {}), self.last_apply
             # An apply that finishes a killed one stands or falls with it.
             if self.rollback_point and self._was_killed() and earlier["name"] == record["name"]:
-                inherited = set(self.rollback_point.before)
-                point = replace(self.rollback_point, run=point.run, inherited=inherited)
+                inherited = frozenset(self.rollback_point.before)
+                point = self.rollback_point._replace(run=point.run, inherited=inherited)
             self.last_apply, self.rollback_point = self.last_run, point
         elif record["action"] == "reset":
             self.rollback_point = None
@@ -125,7 +123,7 @@ class Ledger:
 
 def _layout() -> str:
     """The classes that a checkpoint pickles, by module and fields."""
-    shapes = (Key(kind="", id=""), Entry(), RollbackPoint(0))
+    shapes = (Key(kind="", id=""), Entry(), RollbackPoint(0, {}, {}))
     return repr([[(type(one).__module__, one) for one in shapes], list(vars(Ledger()))])
 
 

@@ -48,7 +48,7 @@ def find(token: str) -> tuple[Record, RollbackPoint] | None:
     for begin in records:
         ledger.fold(begin)
         if begin.get("guard") == token:
-            point = ledger.rollback_point = RollbackPoint(begin["run"])
+            point = ledger.rollback_point = RollbackPoint(begin["run"], {}, {})
             for record in takewhile(lambda record: record["type"] != "begin", records):
                 ledger.fold(record)
             return ledger.last_run, point

@@ -35,11 +35,11 @@ class Editor:
         return {"content": hold(encode(part.meaning(value))), "written": hold(encode(value))}
 
     def without_parts(self, shared: SharedFile, path: str) -> State:
-        steps = [
-            Step(key, entry, {}, undo=True, target=entry.original)
-            for key, entry in self.context.entries.items()
-            if key.kind == "edit" and split_id(key.id)[0] == path and entry.original is not None
-        ]
+        steps = []
+        for key, entry in self.context.entries.items():
+            if key.kind == "edit" and split_id(key.id)[0] == path and entry.original is not None:
+                steps.append(step := Step(key, entry, {}, undo=True))
+                step.target = entry.original
         return self.target(path, steps, shared, True)
 
     def target(

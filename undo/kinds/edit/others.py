@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import replace
+from copy import copy
 
 from hostundo.undo.kinds.edit.editor import EDITED_TOO, Editor
 from hostundo.undo.kinds.edit.parts import JsonObject, JsonValue, split_id
@@ -67,7 +67,9 @@ class Others:
         This is decided in the plan, so that their later writes do not make the plan stale.
         """
         due = [step for step in parts if step.due and not step.left_alone]
-        trial = [replace(step, notes=[], leftovers=[]) for step in due]
+        trial = list(map(copy, due))
+        for step in trial:
+            step.notes, step.leftovers = [], []
         edited = self._editor.edited(self._files[whole.id], trial)
         if any(step.leftovers or step.blockers for step in trial):
             return
