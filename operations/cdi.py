@@ -34,6 +34,7 @@ class Cdi(Model):
 @section("cdi", Cdi)
 def expand(cdi: Cdi, expansion: Expansion) -> Iterator[Change]:
     """Container Device Interface specs, by which runtimes give devices to containers."""
+    expansion.payload.libraries.add("yaml")
     for spec in cdi.specs:
         file, devices = our_file(spec.kind), sorted(device.name for device in spec.devices)
         yield expansion.file(file, json.dumps(spec.document(), indent=2) + "\n", mode="0644")

@@ -9,7 +9,6 @@ from hostundo.facts.transport import wire
 from hostundo.facts.transport.guard import guarded
 from hostundo.facts.transport.payload import Payload
 from hostundo.undo.model import REVERSIBLE, HostundoError, Report, Request
-from hostundo.undo.runtime import libraries
 from hostundo.undo.runtime.guard import WINDOW
 
 Lines = Callable[[], Iterator[str]]
@@ -105,7 +104,7 @@ class Engine:
         installs = request["action"] in REVERSIBLE and not dry
         while True:
             if self.lacks_engine and installs:
-                sent.add(libraries.PYROUTE2)
+                sent |= payload.libraries
             report = self._ask(request, self._lines(request, payload, sent))
             if isinstance(report, int):
                 continue

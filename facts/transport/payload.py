@@ -23,6 +23,7 @@ class Payload:
         self._sources: dict[str, bytes | Path] = {}
         self._small: list[str] = []
         self._small_bytes = 0
+        self.libraries = {libraries.PYROUTE2}  # a first apply brings these unasked, to save a trip
 
     def add(self, source: bytes | Path, known_hash: str | None = None) -> State:
         """Returns the fields by which a wanted state names this content."""
