@@ -32,23 +32,24 @@ def keep(host: Host) -> dict[str, bytes]:
     files = {libraries.file_of(name): libraries.packed(host, name) or b"" for name in packages}
     files[places.PLUGINS] = json.dumps(_in_use(host)).encode()  # last, as it names the others
     old = {path: disk.read(path) for path in files}
-    _write(files)
-    return {path: data for path, data in old.items() if data and data != files[path]}
+    changed = {path: data for path, data in files.items() if data != old[path]}
+    _write(changed)
+    return {path: data for path in changed if (data := old[path])}
 
 
 def put_back(host: Host, old: dict[str, bytes]) -> None:
     """After a failed apply, go back to the versions that last worked, if they know every kind."""
     with suppress(OSError, ValueError):
         known = json.loads(old.get(places.PLUGINS) or disk.read_text(places.PLUGINS))
-        if all(key.kind in known for key in host.ledger.entries if key.kind in _sent(host)):
+        logged = {key.kind for key in host.ledger.entries}
+        if all(name in known for name in logged.intersection(_sent(host))):
             _write(old)
 
 
 def _write(files: dict[str, bytes]) -> None:
     for path, data in files.items():
-        if disk.read(path) != data:
-            disk.replace(path, data)
-            disk.sync([places.HOME])
+        disk.replace(path, data)
+        disk.sync([places.HOME])
 
 
 def _sent(host: Host) -> Manifest:
